@@ -1,7 +1,8 @@
 """The one exception for a user's mistake, and the one warning."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -17,6 +18,21 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """Something the user gave has no effect, or was overruled."""
+
+
+@contextmanager
+def blaming(key: str = "", where: str = "") -> Iterator[None]:
+    """Lay a mistake found in the block to that key, and to that place unless it already has one.
+
+    >>> with blaming("--link"):
+    ...     raise InputError("needs a unit.")
+    Traceback (most recent call last):
+    simulator.errors.InputError: --link: needs a unit.
+    """
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.message, key or error.key, error.where or where) from None
 
 
 def nearest_fix(name: str, choices: Iterable[str]) -> str:

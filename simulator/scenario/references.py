@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from simulator.catalog.constants import shipped
-from simulator.errors import InputError, nearest_fix
+from simulator.errors import InputError, blaming, nearest_fix
 from simulator.fields import fold
 from simulator.files import is_folder, is_present, neighbours, no_such_file
 from simulator.scenario.cluster import Cluster
@@ -102,10 +102,8 @@ def _check_is_scenario(written: Document) -> None:
 
 def _with_topology(document: Document) -> Document:
     key = "cluster.topology"
-    try:
+    with blaming(key):
         path = find_file(document.path(key), "topologies", str(document.get(key)))
-    except InputError as error:
-        raise InputError(error.message, key) from None
     if path.suffix.lower() in (".graphml", ".xml"):
         return document.over(Document({"graph": path.name}, {"graph": Origin(path)}), "cluster")
     try:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import networkx as nx
 
 from simulator.catalog.links import Link, catalog_link, known_link
-from simulator.errors import InputError
+from simulator.errors import InputError, blaming
 from simulator.scenario import hostlists
 from simulator.scenario.cables import MAX_CABLES, Cable
 from simulator.scenario.cluster import Node
@@ -25,10 +25,8 @@ _PART = re.compile(r"([a-z]+)([0-9]{1,7})")
 
 def pairs_of(cable: Cable, key: str, find: Callable[[str], Sequence[Vertex]]) -> list[tuple[Vertex, Vertex]]:
     """The pairs of vertices that a row joins, each once. `find` gives the vertices that a name stands for."""
-    try:
+    with blaming(key):
         near, far = ([v for name in hostlists.expand(end) for v in find(name)] for end in (cable.join, cable.to))
-    except InputError as error:
-        raise InputError(error.message, key) from None
     if len(near) * len(far) > MAX_CABLES:
         raise InputError(f"joins over the limit of {MAX_CABLES:,} pairs.", key)
     return list({frozenset(pair): pair for pair in itertools.product(near, far) if pair[0] != pair[1]}.values())

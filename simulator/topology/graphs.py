@@ -11,7 +11,7 @@ from xml.etree.ElementTree import ParseError
 import networkx as nx
 import numpy as np
 
-from simulator.errors import InputError, InputWarning, nearest_fix
+from simulator.errors import InputError, InputWarning, blaming, nearest_fix
 from simulator.fields import fold
 from simulator.files import read_text, replacing
 from simulator.scenario.cluster import MAX_AXES, MAX_GPUS
@@ -46,10 +46,8 @@ def write_graphml(graph: nx.Graph, path: Path) -> None:
 
 def as_topology(given: nx.Graph, where: str = "topology") -> nx.Graph:
     """A plain graph with names as text and every attribute present, from any networkx graph."""
-    try:
+    with blaming(where=where):
         graph = _plain(given)
-    except InputError as error:
-        raise InputError(error.message, where=where) from None
     for sentence in _unread(given):
         warnings.warn(f"{where}: {sentence}", InputWarning, stacklevel=2)
     infer_tiers(graph)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from simulator.catalog.constants import Constants
-from simulator.errors import InputError
+from simulator.errors import InputError, blaming
 from simulator.network.network import NIC_TIER
 from simulator.run.collective import op_name, time_collective
 from simulator.run.machine import Machine, machine_for
@@ -51,11 +51,9 @@ def log_series(test: LoggedTest, hardware: Hardware, algorithm: str | None) -> S
 
     forced = algorithm or test.algorithm or "auto"
     points = [Point(test.where, size, time_s, partial(predict, size)) for size, time_s in test.times_s]
-    try:
+    with blaming(where=test.where):
         machine = machine_for(hardware)
         points[0].predict(Constants())
-    except InputError as error:
-        raise InputError(error.message, error.key, error.where or test.where) from None
     return _collective_series(test.op, machine, points)
 
 

@@ -10,7 +10,7 @@ import networkx as nx
 from simulator.catalog.accelerators import Accelerator
 from simulator.catalog.links import Link
 from simulator.catalog.tables import table
-from simulator.errors import InputError
+from simulator.errors import InputError, blaming
 from simulator.fields import fold, look_up
 from simulator.files import read_text
 from simulator.scenario.cluster import MAX_GPUS
@@ -131,15 +131,13 @@ def _agree_on_nics(node: FoundNode, fabric: FoundFabric | None, notes: Notes) ->
 
 def _link_option(given: str) -> _Link:
     """A catalog name, or a bandwidth."""
-    try:
+    with blaming("--link"):
         if given.strip()[:1].isdigit():
             link = {"bandwidth": gigabits(parse_bandwidth(given))}
             if not 1e3 <= parse_bandwidth(given) <= 1e15:
                 raise InputError(f"'{given}' is no speed of a link. Write it like '400 Gb/s'.")
             return link
         look_up(given, table("links"), "link")
-    except InputError as error:
-        raise InputError(error.message, "--link") from None
     return fold(given)
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from simulator.errors import InputError
+from simulator.errors import InputError, blaming
 from simulator.scenario.hostlists import natural
 from simulator.topology.importers.adapters import Adapter, AdapterPort, as_name, group_into_hosts
 from simulator.topology.importers.found import FoundFabric, Notes, named
@@ -80,10 +80,8 @@ def read(text: str, path: Path, notes: Notes) -> FoundFabric:
     """The fabric with every cable at its real speed."""
     capture = _Capture()
     for number, line in enumerate(text.splitlines(), 1):
-        try:
+        with blaming(where=f"{path}:{number}"):
             capture.add(line.strip())
-        except InputError as error:
-            raise InputError(error.message, where=f"{path}:{number}") from None
     switches, kinds = _switch_names(capture), Counter(map(capture.kind, capture.descriptions))
     cables: Counter[tuple[str, str, float | None]] = Counter()
     adapters: dict[str, Adapter] = {}

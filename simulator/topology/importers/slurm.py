@@ -6,7 +6,7 @@ from pathlib import Path
 
 import networkx as nx
 
-from simulator.errors import InputError, nearest_fix
+from simulator.errors import InputError, blaming, nearest_fix
 from simulator.scenario import hostlists
 from simulator.topology.importers.found import FoundFabric, Notes, Port
 
@@ -103,10 +103,8 @@ def read(text: str, path: Path, notes: Notes) -> FoundFabric:
     """Hosts in the order of a walk down the tree, so that neighbours in rank are neighbours in the fabric."""
     tree = _Tree()
     for where, line in _lines(text, path):
-        try:
+        with blaming(where=where):
             tree.add(_settings(line), where)
-        except InputError as error:
-            raise InputError(error.message, error.key, where) from None
     graph = tree.checked()
     is_blocks, uplinks = "BlockName" in tree.keys, [(child, parent) for parent, child in graph.edges]
     counts = {"blocks": len(graph)} if is_blocks else {"switches": len(graph), "switch_pairs": len(uplinks)}
