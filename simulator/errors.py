@@ -13,7 +13,7 @@ class InputError(ValueError):
         self.message, self.key, self.where = message, key, where
 
     def __str__(self) -> str:
-        return ": ".join(part for part in (self.where, self.key, self.message) if part)
+        return ": ".join(part for part in (self.where, self.key[:200], self.message) if part)
 
 
 class InputWarning(UserWarning):

@@ -10,7 +10,9 @@ import pytest
 
 from simulator import InputError, load_scenario, load_topology, simulate
 from simulator.scenario.mistakes import schema_keys
+from simulator.scenario.plain import from_yaml
 from simulator.scenario.scenario import Scenario
+from simulator.scenario.yaml_text import dumped
 
 CLEAN = """\
 name: Trial
@@ -96,7 +98,7 @@ def test_a_file_as_people_save_it_means_the_same(saved, typed):
         (
             "  tokens",
             "\ttokens",
-            "s.yaml:9: is not valid YAML: found character '\\t' that cannot start any token. Indent",
+            "s.yaml:9: is not valid YAML: found character that cannot start any token. Indent",
         ),
         ("net/t.yaml", '"C:\\Users\\t.yaml"', "Put a Windows path in single quotes"),
         (
@@ -165,7 +167,8 @@ def _nest(first, then):
 
 def test_files_past_the_limits_are_refused_under_a_memory_cap(tmp_path):
     texts = [_nest("[1]", "[%s]"), _nest("{k: 1}", "{<<: [%s]}"), "a: " + "[" * 99_999, "a: [" + "1," * 120_000 + "]"]
-    for index, text in enumerate([*texts, "#" * 2**20]):
+    long_key, long_text = f"? {'k' * 10**5}\n: [{'1,' * 50_000}]", f"a: &a {'x' * 10**5}\nb: [{'*a,' * 40_000}]"
+    for index, text in enumerate([*texts, long_key, long_text, "- " * 99_999, "#" * 2**20]):
         (tmp_path / f"{index}.yaml").write_text(text)
     program = """
 import pathlib, resource, sys
@@ -178,7 +181,24 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
         print(refusal)
 """
     printed = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True, check=True)
-    assert printed.stdout.count("over the limit") == 5
+    assert printed.stdout.count("over the limit") == 8
+
+
+def test_thousands_of_dotted_keys_each_reach_their_place(saved):
+    slow = "".join(f"faults.slow_gpus.{rank}: 0.5\n" for rank in range(5000))
+    assert load_scenario(saved(CLEAN + slow)).faults.slow_gpus == {str(rank): 0.5 for rank in range(5000)}
+
+
+@pytest.mark.parametrize("text", ["007", "no", "1e3", "0x1F", "4:1", "2024-01-01", "~", "1_0", "a: b", "#", "<<", "\n"])
+def test_text_that_looks_like_something_else_is_written_and_read_back_as_text(text):
+    data = {"key": text, "list": [text]}
+    assert from_yaml(dumped(data), None)[0] == from_yaml(dumped(data, one_line=True), None)[0] == data
+
+
+def test_plain_values_are_read_as_people_mean_them():
+    written = "[1e12, 1.5E-3, -.5, 1_024, 0x1F, 010, 4:1, no, True, ~, 2024-01-01, -.inf]"
+    meant = [1e12, 0.0015, -0.5, 1024, 31, "010", "4:1", "no", True, None, "2024-01-01", -math.inf]
+    assert from_yaml(written, None)[0] == meant
 
 
 def test_a_graph_needs_an_accelerator_only_for_a_job(cli, tmp_path):

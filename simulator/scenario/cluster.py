@@ -1,5 +1,6 @@
 """The hardware: nodes, the fabric between them, and how many accelerators there are."""
 
+import re
 from itertools import accumulate
 from operator import mul
 from pathlib import Path
@@ -49,7 +50,11 @@ def _not_too_wide(ratios: tuple[float, ...]) -> tuple[float, ...]:
 Shape = Annotated[
     tuple[Count, ...],
     Field(min_length=1, max_length=MAX_AXES),
-    BeforeValidator(lambda given: given.lower().split("x") if isinstance(given, str) else given),
+    BeforeValidator(
+        lambda given: (
+            re.split("[xX\N{MULTIPLICATION SIGN}]", given, maxsplit=MAX_AXES) if isinstance(given, str) else given
+        )
+    ),
 ]
 
 

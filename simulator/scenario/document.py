@@ -61,34 +61,24 @@ class Document:
 
     def set(self, changes: Mapping[str, Any], keep_origins: bool = False) -> "Document":
         """A copy with dotted keys replaced. A name that gains a key becomes the `base` of a mapping."""
-        data, origins = dict(self.data), dict(self.origins)
+        draft = _Draft(self.data, self.origins)
         for dotted, value in changes.items():
-            key, parent = fold_key(dotted), data
-            *sections, last = _parts(key)
-            for depth, section in enumerate(sections, 1):
-                at, inner = ".".join(sections[:depth]), parent.get(section)
-                if isinstance(inner, list | int | float):
-                    raise InputError(f"{at} holds {quoted(inner)}, which has no keys. Set it as a whole.", key)
-                if isinstance(inner, str):
-                    inner, origins[f"{at}.base"] = {"base": inner}, Document(data, origins).origin(at)
-                parent[section] = dict(inner or {})
-                parent = parent[section]
-            parent[last] = from_python(value, key)
+            draft.put(key := fold_key(dotted), from_python(value, key))
             if not keep_origins:
-                origins = {k: origin for k, origin in origins.items() if not k.startswith(f"{key}.")}
-                origins[key] = Origin()
-        return Document(data, origins)
+                draft.origins = {k: origin for k, origin in draft.origins.items() if not k.startswith(f"{key}.")}
+                draft.origins[key] = Origin()
+        return Document(draft.data, draft.origins)
 
     def nested(self) -> "Document":
         """A copy in which keys written with dots, as for `--set`, stand in their sections."""
-        leaves = list(_dotted(self.data, ""))
-        whole = Document(_undotted(self.data, ""), self.origins) if leaves else self
-        for key, value in leaves:
-            with self.locating_errors():
-                if whole.get(key) is not None:
+        if not (leaves := list(_dotted(self.data, ""))):
+            return self
+        draft = _Draft(_undotted(self.data, ""), self.origins)
+        with self.locating_errors():
+            for key, value in leaves:
+                if draft.put(key, value) is not None:
                     raise InputError("is given twice, once with dots. Keep one.", key)
-                whole = whole.set({key: value}, keep_origins=True)
-        return whole
+        return Document(draft.data, draft.origins)
 
     def over(self, defaults: "Document", section: str) -> "Document":
         """A copy in which `defaults` supplies what the sections under `section` leave out."""
@@ -119,6 +109,29 @@ class Document:
                 return schema.model_validate(self.data)
             except ValidationError as failure:
                 raise mistake(failure.errors()[0], self.data, schema) from None
+
+
+class _Draft:
+    """A document being changed. Each section is copied when it is first touched, and the rest stays shared."""
+
+    def __init__(self, data: dict[str, Any], origins: dict[str, Origin]) -> None:
+        self.data, self.origins, self._copies = dict(data), dict(origins), dict[str, dict[str, Any]]()
+
+    def put(self, key: str, value: Any) -> Any:
+        """Give the key its value, and return the one that it had."""
+        *sections, last = _parts(key)
+        parent = self.data
+        for depth, section in enumerate(sections, 1):
+            at, inner = ".".join(sections[:depth]), parent.get(section)
+            if isinstance(inner, list | int | float):
+                raise InputError(f"{at} holds {quoted(inner)}, which has no keys. Set it as a whole.", key)
+            if isinstance(inner, str):
+                inner, self.origins[f"{at}.base"] = {"base": inner}, Document({}, self.origins).origin(at)
+            if inner is None or inner is not self._copies.get(at):
+                parent[section] = self._copies[at] = dict(inner or {})
+            parent = parent[section]
+        earlier, parent[last] = parent.get(last), value
+        return earlier
 
 
 def _parts(key: str) -> list[str]:

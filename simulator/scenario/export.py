@@ -1,11 +1,9 @@
 """A scenario written out in full."""
 
-import io
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from simulator.scenario.scenario import Hardware
+from simulator.scenario.yaml_text import dumped
 
 
 def resolved_yaml(scenario: Hardware) -> str:
@@ -18,7 +16,4 @@ def resolved_yaml(scenario: Hardware) -> str:
     if scenario.cluster.graph:
         data["cluster"]["graph"] = str(scenario.cluster.graph.resolve())
     first = {key: data[key] for key in ("name", "model") if key in data}
-    yaml, page = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.sort_base_mapping_type_on_output, yaml.width = False, False, 200  # type: ignore[assignment]
-    yaml.dump(first | data, page)
-    return page.getvalue()
+    return dumped(first | data)

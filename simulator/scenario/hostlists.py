@@ -3,7 +3,8 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from simulator.errors import InputError
 
@@ -29,22 +30,29 @@ def _bracket(inside: str) -> _Bracket:
     return ranges
 
 
-def _terms(hostlist: str) -> list[tuple[list[str], list[_Bracket]]]:
+def _term(written: str) -> tuple[list[str], list[_Bracket]]:
+    parts = _BRACKET.split(written, MAX_NAME_LENGTH)
+    texts, brackets = parts[::2], [*map(_bracket, parts[1::2])]
+    if sum(map(len, texts)) + sum(max(width for _, width in each) for each in brackets) > MAX_NAME_LENGTH:
+        raise InputError(f"'{written[:40]}...' is over the limit of {MAX_NAME_LENGTH} characters in a name.")
+    return texts, brackets
+
+
+def _terms(hostlist: str) -> Iterator[tuple[list[str], list[_Bracket]]]:
     if _TERM.sub("", hostlist).replace(",", "").strip():
         raise InputError(f"the brackets of '{hostlist[:60]}' do not pair up. Write it like node[01-04,07].")
-    terms = [(parts[::2], [*map(_bracket, parts[1::2])]) for parts in map(_BRACKET.split, _TERM.findall(hostlist))]
-    for texts, brackets in terms:
-        if sum(map(len, texts)) + sum(max(width for _, width in each) for each in brackets) > MAX_NAME_LENGTH:
-            raise InputError(f"'{texts[0][:40]}...' is over the limit of {MAX_NAME_LENGTH} characters in a name.")
-    return terms
+    return map(_term, _TERM.findall(hostlist))
 
 
+@lru_cache(maxsize=2**16)
 def count(hostlist: str) -> int:
     """How many names there are, found without listing them. A malformed or oversized list is refused."""
-    total = sum(math.prod(sum(len(span) for span, _ in each) for each in brackets) for _, brackets in _terms(hostlist))
-    if total > MAX_NAMES:
-        raise InputError(f"'{hostlist[:60]}' is over the limit of {MAX_NAMES:,} names.")
-    return total
+    # Each comma adds a name, so a list that is far too long need not be read.
+    if hostlist.count(",") < MAX_NAMES:
+        total = sum(math.prod(sum(len(span) for span, _ in each) for each in term) for _, term in _terms(hostlist))
+        if total <= MAX_NAMES:
+            return total
+    raise InputError(f"'{hostlist[:60]}' is over the limit of {MAX_NAMES:,} names.")
 
 
 def expand(hostlist: str) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from simulator.files import replacing
 from simulator.scenario.document import Document
 from simulator.scenario.scenario import Hardware
+from simulator.scenario.yaml_text import dumped
 
 
 def read_profile(path: Path) -> dict[str, float]:
@@ -16,9 +17,7 @@ def read_profile(path: Path) -> dict[str, float]:
 
 def write_profile(path: Path, constants: Mapping[str, float], remarks: Iterable[str]) -> None:
     """Write the constants under comment lines."""
-    from ruamel.yaml import YAML
-
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         for remark in remarks:
             file.write(f"# {''.join(filter(str.isprintable, remark))}\n")
-        YAML().dump({"constants": dict(constants)}, file)
+        file.write(dumped({"constants": dict(constants)}))

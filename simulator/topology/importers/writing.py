@@ -1,13 +1,10 @@
 """A composed topology as YAML that people can edit."""
 
-import io
 import textwrap
+from collections.abc import Iterator
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
-
+from simulator.scenario.yaml_text import Quoted, dumped
 from simulator.topology.importers.compose import Composed
 
 _NAMES = ("join", "to", "hosts", "other_hosts", "switches")
@@ -19,29 +16,29 @@ _HINTS = {
 }
 
 
-def _styled(value: Any, key: str = "", depth: int = 0) -> Any:
-    """Sections in block style and rows on one line each, with names in quotes so that they stay text."""
-    if isinstance(value, list):
-        return [_styled(item, depth=depth) for item in value]
-    if not isinstance(value, dict):
-        return DoubleQuotedScalarString(value) if key in _NAMES else value
-    mapping = CommentedMap({name: _styled(item, name, depth + 1) for name, item in value.items()})
-    if depth > 1:
-        mapping.fa.set_flow_style()
-    for name in _HINTS.keys() & value.keys():
-        mapping.yaml_set_comment_before_after_key(name, before=_HINTS[name], indent=2)
-    return mapping
-
-
 def topology_text(composed: Composed) -> str:
     """The file, headed by what was assumed, since it will outlive the report."""
-    page = io.StringIO()
-    page.write("# Written by `simulate import`. Assumed, since no file said:\n")
+    page = ["# Written by `simulate import`. Assumed, since no file said:\n"]
     for sentence in composed.notes.assumed:
         printable = "".join(character if character.isprintable() else " " for character in sentence)
-        page.write(textwrap.fill(printable, 110, initial_indent="# - ", subsequent_indent="#   ") + "\n")
-    yaml = YAML()
-    yaml.width = 2**30
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(_styled(composed.sections), page)
-    return page.getvalue()
+        page.append(textwrap.fill(printable, 110, initial_indent="# - ", subsequent_indent="#   ") + "\n")
+    for name, section in composed.sections.items():
+        page += [f"{name}:\n", *_lines(section)] if isinstance(section, dict) else [dumped({name: section})]
+    return "".join(page)
+
+
+def _names_quoted(keys: dict[str, Any]) -> dict[str, Any]:
+    """So that brackets and commas can be typed into a name."""
+    return {key: Quoted(value) if key in _NAMES else value for key, value in keys.items()}
+
+
+def _lines(section: dict[str, Any]) -> Iterator[str]:
+    """A section's keys under their hints, with each row of wiring on one line."""
+    for key, value in _names_quoted(section).items():
+        if key in _HINTS:
+            yield f"  # {_HINTS[key]}\n"
+        if isinstance(value, list):
+            yield f"  {key}:\n"
+            yield from (f"    - {dumped(_names_quoted(row), one_line=True)}" for row in value)
+        else:
+            yield textwrap.indent(dumped({key: value}), "  ")
