@@ -213,6 +213,43 @@ def test_either_level_of_a_multimodal_model_can_tie_its_head(saved, whole, text,
     assert run_of(path).scenario.model.tied_embeddings == tied
 
 
+@pytest.mark.parametrize("whole", [{}, {"tie_word_embeddings": True}])
+@pytest.mark.parametrize("text", [{}, {"tie_word_embeddings": True}])
+def test_the_text_part_of_a_mistral3_says_whether_it_is_tied(saved, whole, text):
+    path = saved({"model_type": "mistral3", "text_config": SMALL_LLAMA | {"model_type": "mistral"} | text} | whole)
+    assert run_of(path).scenario.model.tied_embeddings == bool(text)
+
+
+KIMI = {"vocab_size": 163840, "n_routed_experts": 384, "first_k_dense_replace": 1, "num_key_value_heads": 64}
+
+
+@pytest.mark.parametrize(
+    ("model_type", "sizes", "others", "parameters"),
+    [
+        ("smollm3", (2048, 36, 16), {}, 3.075e9),
+        ("ministral3", (4096, 34, 32), {}, 8.49e9),
+        ("glm4", (4096, 40, 32), {}, 9.40e9),
+        ("glm4_moe", (4096, 46, 96), {"head_dim": 128, "attention_bias": True}, 106.9e9),
+        ("minimax_m2", (3072, 62, 48), {}, 228.7e9),
+        ("kimi_k2", (7168, 61, 64), KIMI, 1.026e12),
+        ("starcoder2", (3072, 30, 24), {}, 3.03e9),
+        ("cohere", (8192, 40, 64), {}, 34.98e9),
+        ("cohere2", (4096, 32, 32), {"intermediate_size": 14336, "num_key_value_heads": 8}, 8.03e9),
+        ("nemotron", (4096, 32, 48), {"intermediate_size": 16384, "num_key_value_heads": 8, "head_dim": 128}, 8.27e9),
+        (
+            "granitemoe",
+            (1024, 24, 16),
+            {"intermediate_size": 512, "num_key_value_heads": 8, "num_local_experts": 32, "vocab_size": 49152}
+            | {"tie_word_embeddings": True},
+            1.335e9,
+        ),
+    ],
+)
+def test_released_models_have_their_known_sizes(saved, model_type, sizes, others, parameters):
+    named = dict(zip(("hidden_size", "num_hidden_layers", "num_attention_heads"), sizes, strict=True))
+    assert run_of(saved({"model_type": model_type} | named | others)).parameters == pytest.approx(parameters, rel=1e-3)
+
+
 def test_the_default_length_is_that_before_any_stretching_of_the_context(saved):
     stretched = {"max_position_embeddings": 131072, "rope_scaling": {"original_max_position_embeddings": 8192}}
     assert run_of(saved(SMALL_LLAMA | stretched)).job.seq_len == 8192

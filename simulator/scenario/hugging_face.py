@@ -26,8 +26,8 @@ _OTHER_PARTS = {
     "num_nextn_predict_layers": "the multi-token prediction layer",
 }
 # The text model of a multimodal one, for files that do not name it.
-_TEXT_MODELS = {"llava": "llama", "llava_next": "llama", "gemma3": "gemma3_text"} | {
-    name: f"{name}_text" for name in ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe")
+_TEXT_MODELS = {"llava": "llama", "llava_next": "llama", "mistral3": "mistral", "paligemma": "gemma"} | {
+    name: f"{name}_text" for name in ("gemma3", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe")
 }
 
 
@@ -97,8 +97,9 @@ def _parse(file: Path) -> tuple[dict[str, Any], str]:
 def _model(whole: dict[str, Any], text: str, file: Path) -> dict[str, Any]:
     section = next((name for name in _TEXT_SECTIONS if isinstance(whole.get(name), dict)), None)
     written = dict(whole[section] if section else whole)
-    if "tie_word_embeddings" in whole:
-        # The head belongs to the whole model, which can tie it whatever its text part says.
+    # The head belongs to the whole model, which can tie it whatever its text part says. But transformers marks
+    # every mistral3 as tied, even Mistral Small 3, whose checkpoint has a head of its own.
+    if "tie_word_embeddings" in whole and whole.get("model_type") != "mistral3":
         written["tie_word_embeddings"] = whole["tie_word_embeddings"] or written.get("tie_word_embeddings", False)
     model_type = written.get("model_type", whole.get("model_type"))
     origins = _origins(text, max(text.find(f'"{section}"'), 0), file)

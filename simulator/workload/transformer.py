@@ -99,7 +99,11 @@ class TransformerBuilder:
         return block
 
     def _loss(self, block: Block, logits: float) -> None:
-        """Cross-entropy, which reads and writes each copy that it makes of the logits."""
+        """Cross-entropy over the logits, of which the framework makes `copies` in FP32.
+
+        Forward and backward each pass three times over the logits. Unless compiled, they also read and write
+        the copies, at most one and a half of them. Backward keeps one copy or, with none, the logits.
+        """
         copies = {"plain": 3, "in-place": 1, "fused": 0}[self.framework.loss]
         moved = logits * (3 * block.element_bytes + 8 * (0 if self.training.is_compiled else min(copies, 1.5)))
         block.run("pointwise", [Traffic(moved, "loss", 6)], [Traffic(moved, "loss", 3)])
