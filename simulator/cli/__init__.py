@@ -2,8 +2,10 @@
 
 import difflib
 import gc
+import io
 import os
 import pkgutil
+import signal
 import sys
 import warnings
 from importlib import import_module
@@ -83,6 +85,10 @@ def main() -> None:
     # Nothing here gains from BLAS threads or from collecting garbage often, and both slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(500_000)
+    # A batch system ends a job with this signal. Leaving by an exception removes draft files and stops the workers.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows cannot encode every name
     try:
         run_command(sys.argv[1:])
     finally:

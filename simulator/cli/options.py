@@ -1,8 +1,9 @@
 """Options that several commands share, and the printing of results."""
 
 import json
-import os
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -67,15 +68,17 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
 
 def show(result: "Reported", as_json: bool) -> None:
     """Print a result on stdout."""
-    if as_json:
-        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
-        return
-    from rich.console import Console
+    try:
+        if as_json:
+            print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        else:
+            from simulator.report.terminal import print_report
 
-    console = Console()
-    if console.is_terminal:
-        console.print(result.report())
-    else:
-        from simulator.report.terminal import WIDTH, as_string
-
-        print(as_string(result.report(), console.width if "COLUMNS" in os.environ else WIDTH))
+            print_report(result.report())
+        print(end="", flush=True)
+    except BrokenPipeError:
+        raise  # the reader has seen enough, and typer leaves quietly
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try again as it exits
+        raise InputError(f"cannot be written: {error.strerror}.", where="standard output") from None

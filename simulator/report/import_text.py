@@ -4,8 +4,8 @@ import shlex
 
 from rich.console import Group, RenderableType
 
-from simulator.report.terminal import bisection, facts, table, text
-from simulator.report.words import Data
+from simulator.report.terminal import facts, table, text
+from simulator.report.words import Data, bisection
 from simulator.topology.importers.found import named
 from simulator.topology.importers.links import gigabits
 from simulator.units import counted

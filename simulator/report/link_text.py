@@ -4,7 +4,7 @@ from rich.console import Group
 from rich.table import Table
 
 from simulator.report import words
-from simulator.report.terminal import bisection, facts, spaced, table, text
+from simulator.report.terminal import facts, spaced, table, text
 from simulator.report.words import Data
 from simulator.units import counted, format_bandwidth, format_size, format_time
 
@@ -111,7 +111,7 @@ def _cut(run: Data) -> str:
         f"{counted(tier['links'], 'link')} of tier {tier['tier']}, at {tier['mean_load']:.1%} load"
         for tier in run["links"]["cut"]
     ]
-    return f"{bisection(run['bisection'])} through {' and '.join(parts)}." if parts else ""
+    return f"{words.bisection(run['bisection'])} through {' and '.join(parts)}." if parts else ""
 
 
 def _enough(run: Data) -> str:

@@ -7,7 +7,7 @@ from rich.table import Table
 
 from simulator.report import words
 from simulator.report.plan_text import plan_lines
-from simulator.report.terminal import bisection, facts, text
+from simulator.report.terminal import facts, text
 from simulator.report.words import Data
 from simulator.units import counted, format_count, format_memory, format_size, format_time
 
@@ -95,7 +95,7 @@ def _stages(stages: list[Data]) -> str:
 
 def _bisection(run: Data) -> str:
     sent = format_size(run["bisection"]["traffic_bytes"])
-    return f"{bisection(run['bisection'])}; a step sends {sent} across. {words.bisection_verdict(run)}"
+    return f"{words.bisection(run['bisection'])}; a step sends {sent} across. {words.bisection_verdict(run)}"
 
 
 def _time_and_savings(run: Data) -> Table:

@@ -1,6 +1,7 @@
 """What all terminal reports share. Cells are plain text, so nothing that a user typed is read as markup."""
 
 import io
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import compress
@@ -10,8 +11,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from simulator.report.words import Data, plain
-from simulator.units import format_bandwidth
+from simulator.report.words import plain
 
 # Of a report that goes to a file, a pipe or a notebook.
 WIDTH = 100
@@ -66,13 +66,21 @@ def spaced(parts: Iterable[RenderableType]) -> Group:
     return Group(*[each for part in parts for each in ("", part)][1:])
 
 
-def bisection(figures: Data) -> str:
-    bound = f"best cut found; at least {format_bandwidth(figures['lower_bound_bytes_per_s'])}"
-    return f"{format_bandwidth(figures['bytes_per_s'])} ({'exact' if figures['exact'] else bound})"
-
-
-def as_string(report: RenderableType, width: int = WIDTH) -> str:
+def as_string(report: RenderableType) -> str:
     """A report without colour."""
-    page = io.StringIO()
-    Console(file=page, width=width, color_system=None, force_jupyter=False).print(report)
-    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+    return _captured(report, Console(file=io.StringIO(), width=WIDTH, color_system=None, force_jupyter=False))
+
+
+def print_report(report: RenderableType) -> None:
+    """On stdout, with rules that its encoding can draw."""
+    console = Console()
+    if console.is_terminal:
+        console.print(report)
+    else:
+        print(_captured(report, console if "COLUMNS" in os.environ else Console(width=WIDTH)))
+
+
+def _captured(report: RenderableType, console: Console) -> str:
+    with console.capture() as page:
+        console.print(report)
+    return "\n".join(line.rstrip() for line in page.get().splitlines())

@@ -2,8 +2,8 @@
 
 from rich.console import Group
 
-from simulator.report.terminal import bisection, facts, table, text
-from simulator.report.words import Data
+from simulator.report.terminal import facts, table, text
+from simulator.report.words import Data, bisection
 from simulator.units import format_bandwidth
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from simulator.units import counted, format_count, format_memory, format_size, format_time
+from simulator.units import counted, format_bandwidth, format_count, format_memory, format_size, format_time
 
 Data = Mapping[str, Any]
 
@@ -171,6 +171,11 @@ def model(run: Data) -> str:
     ]
     left_out = [f"without {given['left_out']}"] if given["left_out"] else []
     return ", ".join([given["name"], f"{format_count(given['parameters'])} parameters", *others, *left_out])
+
+
+def bisection(figures: Data) -> str:
+    bound = f"best cut found; at least {format_bandwidth(figures['lower_bound_bytes_per_s'])}"
+    return f"{format_bandwidth(figures['bytes_per_s'])} ({'exact' if figures['exact'] else bound})"
 
 
 def bisection_verdict(run: Data) -> str:

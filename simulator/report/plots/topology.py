@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from simulator.arrays import Bools, Floats, Ints
 from simulator.report.plots.style import COLOURS, FAINT, HEAT, axes, ink_on, legend_beside, literal, percent, shortened
-from simulator.report.terminal import bisection
+from simulator.report.words import bisection
 from simulator.run.sketch.layout import Layout
 from simulator.run.sketch.sketch import Sketch
 from simulator.run.survey import describe_bisection
