@@ -226,3 +226,16 @@ def test_a_heat_map_has_a_cell_for_each_point():
     result = sweep(ideal_scenario(2, {"training.global_batch": 8}), [2, 4, 8], {"what_if.nic": [1, 2]})
     cells = result.plot_heat_map("speedup").collections[0].get_array()
     assert cells.ravel().tolist() == list(result.table["speedup"])
+
+
+def test_throughput_is_compared_in_tokens_where_samples_differ_in_length():
+    short, long = sweep(HEADLINE, vary={"training.seq_len": [4096, 8192]}).rows
+    assert long["speedup"] == pytest.approx(2 * short["step_time_s"] / long["step_time_s"])
+    assert sum(long["loss"].values()) == pytest.approx(1 - long["efficiency"])
+
+
+def test_series_with_long_names_that_read_alike_each_keep_their_curve_and_the_axis_names_the_baseline():
+    names = [f"{'x' * 30}{middle}{'y' * 30}" for middle in "ab"]
+    with pytest.warns(InputWarning, match="no effect"):
+        ax = sweep(HEADLINE, gpus=[64, 128], vary={"name": names}).plot_speedup()
+    assert len(ax.lines) == 3 and ax.get_ylabel().startswith("speedup against 64 GPUs\n(xxx")

@@ -1,6 +1,5 @@
 """A sweep in the terminal."""
 
-import json
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
@@ -8,7 +7,8 @@ from rich.console import Group, RenderableType
 
 from simulator.report import words
 from simulator.report.terminal import spaced, table, text
-from simulator.report.words import Data, dollars, unit_price
+from simulator.report.words import Data, dollars
+from simulator.studies.spelling import spelled
 from simulator.units import counted, format_count, format_memory, format_time
 
 _LOSSES = {
@@ -39,10 +39,6 @@ def sweep_report(sweep: Data) -> Group:
     return spaced([Group(*lead), *_seeds(sweep), points, *_losses(sweep), *_layouts(sweep), *_notes(sweep)])
 
 
-def _spelled(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value).replace('"', "")
-
-
 def _short_keys(sweep: Data) -> dict[str, str]:
     """The last part of each varied key, unless two would then read the same."""
     ends = [key.rpartition(".")[2] for key in sweep["varied"]]
@@ -50,7 +46,7 @@ def _short_keys(sweep: Data) -> dict[str, str]:
 
 
 def _series(sweep: Data, row: Data) -> str:
-    return ", ".join(f"{short} {_spelled(row[key])}" for key, short in _short_keys(sweep).items() if key in row)
+    return ", ".join(f"{short} {spelled(row[key])}" for key, short in _short_keys(sweep).items() if key in row)
 
 
 def _point(sweep: Data, row: Data) -> str:
@@ -64,7 +60,8 @@ def _baseline(sweep: Data) -> str:
         return f"{kind}. No point both runs and fits in memory, so there is no speedup."
     if not _is_by_size(sweep):
         return f"Speedup is against {_point(sweep, baseline)}{', each with its best layout' * sweep['best_layout']}."
-    return f"{kind}, against the smallest point that fits: {_point(sweep, baseline)}."
+    whose = "every series " * (len(sweep["efficient"]) > 1)
+    return f"{kind}, {whose}against the smallest point that fits: {_point(sweep, baseline)}."
 
 
 def _is_by_size(sweep: Data) -> bool:
@@ -125,11 +122,11 @@ def _table(sweep: Data, rows: list[Data], columns: Columns) -> RenderableType:
         shown.pop("effic.", None)
 
     def heading(index: int) -> str:
-        return ", ".join(f"{short} {_spelled(rows[index][key])}" for key, short in keys.items())
+        return ", ".join(f"{short} {spelled(rows[index][key])}" for key, short in keys.items())
 
     parts: list[RenderableType] = []
     for title, indices in groupby(range(len(rows)), heading):
-        names = {i: f"{rows[i][last]:,}" if by_size else _spelled(rows[i][last]) for i in indices}
+        names = {i: f"{rows[i][last]:,}" if by_size else spelled(rows[i][last]) for i in indices}
         cells = [[name, *(column[i] for column in shown.values())] for i, name in names.items()]
         grid = table([header, *shown], cells, ["layout", *[header] * (not by_size)], _OPTIONAL)
         parts.append(Group(text(title, "italic"), grid) if title else grid)
@@ -138,7 +135,7 @@ def _table(sweep: Data, rows: list[Data], columns: Columns) -> RenderableType:
 
 def _figures(sweep: Data) -> Columns:
     rows = sweep["rows"]
-    unit = "tokens" if any(row["tokens_per_s"] for row in rows) else "samples"
+    unit = sweep["unit"]
 
     def column(key: str, spell: Callable[[float], str], achievable: bool = True) -> list[str | None]:
         return [None if row[key] is None or (achievable and not row["fits"]) else spell(row[key]) for row in rows]
@@ -179,7 +176,7 @@ def _layouts(sweep: Data) -> Iterator[RenderableType]:
 
 
 def _notes(sweep: Data) -> Iterator[RenderableType]:
-    rows = sweep["rows"]
+    rows, price = sweep["rows"], f"usd_per_million_{sweep['unit']}"
     failed = [f"{_point(sweep, row)}: {row['error']}" for row in rows if "error" in row]
     notes = failed[:_MAX_REASONS]
     if len(failed) > len(notes):
@@ -192,8 +189,10 @@ def _notes(sweep: Data) -> Iterator[RenderableType]:
         notes.append("--weak grows the batch with the GPUs, and --best-layout finds a split that suits it.")
     if any(key.startswith(("cluster.fabric", "cluster.topology")) for key in sweep["varied"]):
         notes.append(words.NOT_MODELLED)
-    if priced := next((row for row in rows if row["fits"] and unit_price(row)[1] is not None), None):
+    if priced := next((row for row in rows if row["fits"] and row[price] is not None), None):
         examples = f", at example prices from {priced['example_prices']}" if priced["example_prices"] else ""
-        notes.append(f"$/M is dollars per million {unit_price(priced)[0]}{examples}.")
+        notes.append(f"$/M is dollars per million {sweep['unit']}{examples}.")
+    if priced or any(row["fits"] and row["expected_time_s"] for row in rows):
+        notes.append("Costs and times to train include failures and checkpoints.")
     if notes:
         yield Group(*map(text, notes))

@@ -1,5 +1,6 @@
 """The figures that sweeps and searches give for each run."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from simulator.run.run import Run
@@ -26,6 +27,11 @@ FIGURES = (
     "example_prices",
     "breakdown_s",
 )
+
+
+def work_unit(rows: Iterable[Row]) -> str:
+    """What throughput is compared in: tokens if all the rows have them, since samples may differ in length."""
+    return "tokens" if all(row["tokens_per_s"] for row in rows) else "samples"
 
 
 def figures(run: Run) -> Row:

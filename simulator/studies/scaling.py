@@ -18,16 +18,17 @@ def _smallest_that_fits(rows: list[Row]) -> Row | None:
     return min((row for row in rows if row["fits"]), key=lambda row: row["gpus"], default=None)
 
 
-def compare(by_series: list[list[Row]]) -> Row | None:
+def compare(by_series: list[list[Row]], unit: str) -> Row | None:
     """Fill in each row's `speedup`, `efficiency` and `loss`. Returns the baseline: the smallest point that fits."""
-    baseline = _smallest_that_fits([row for rows in by_series for row in rows])
+    if not (baseline := _smallest_that_fits([row for rows in by_series for row in rows])):
+        return None
+    rate = f"{unit}_per_s"
     for rows in by_series:
         smallest = _smallest_that_fits(rows)
-        for row in rows:
-            if baseline and "error" not in row:
-                row["speedup"] = row["samples_per_s"] / baseline["samples_per_s"]
-                row["efficiency"] = row["speedup"] * baseline["gpus"] / row["gpus"]
-                row["loss"] = _loss(row, baseline, smallest or row)
+        for row in (row for row in rows if "error" not in row):
+            row["speedup"] = row[rate] / baseline[rate]
+            row["efficiency"] = row["speedup"] * baseline["gpus"] / row["gpus"]
+            row["loss"] = _loss(row, baseline, smallest or row, rate)
     return baseline
 
 
@@ -44,18 +45,18 @@ def efficient_sizes(by_series: list[list[Row]], varied: list[str]) -> list[Row]:
     return found
 
 
-def _loss(row: Row, baseline: Row, smallest: Row) -> dict[str, float]:
-    """Shares of the row's GPU time that the baseline did not spend per sample. They add up to 1 - efficiency.
+def _loss(row: Row, baseline: Row, smallest: Row, rate: str) -> dict[str, float]:
+    """Shares of the row's GPU time that the baseline did not spend on the same work. They add up to 1 - efficiency.
 
     `batch_limit` is the compute that grew since the smallest point of the same series: a GPU's share of the batch
     has shrunk, so its kernels are smaller and the optimizer's step weighs more.
     """
-    now, before = _gpu_s_per_sample(row), _gpu_s_per_sample(baseline)
-    before["batch_limit"] = _gpu_s_per_sample(smallest)["batch_limit"]
-    loss = {part: (now[part] - before[part]) * row["samples_per_s"] / row["gpus"] for part in now}
+    now, before = _gpu_s_per_unit(row, rate), _gpu_s_per_unit(baseline, rate)
+    before["batch_limit"] = _gpu_s_per_unit(smallest, rate)["batch_limit"]
+    loss = {part: (now[part] - before[part]) * row[rate] / row["gpus"] for part in now}
     return loss | {"other": 1 - row["efficiency"] - sum(loss.values())}
 
 
-def _gpu_s_per_sample(row: Row) -> dict[str, float]:
-    spent, scale = row["breakdown_s"], row["gpus"] / row["global_batch"]
+def _gpu_s_per_unit(row: Row, rate: str) -> dict[str, float]:
+    spent, scale = row["breakdown_s"], row["gpus"] / (row[rate] * row["step_time_s"])
     return {part: scale * sum(spent[name] for name in activities) for part, activities in _LOSSES.items()}

@@ -14,7 +14,7 @@ from simulator.scenario.document import fold_key
 from simulator.scenario.scenario import Scenario
 from simulator.studies import deadline, scaling
 from simulator.studies.parallel import Workers, reason
-from simulator.studies.points import FIGURES, Row, figures
+from simulator.studies.points import FIGURES, Row, figures, work_unit
 from simulator.studies.search.fastest import fastest_layout, with_varied_pinned
 from simulator.studies.search.layouts import Query
 from simulator.studies.seeds import over_seeds
@@ -89,13 +89,15 @@ class Sweep:
         rows = [self._rows[at] for at in order]
         by_series = [[self._rows[at] for at in same] for _, same in itertools.groupby(order, lambda at: at[0])]
         warnings = list(_without_effect(rows, list(plan.vary)))
-        baseline = scaling.compare(by_series)
+        unit = work_unit(row for row in rows if "error" not in row)
+        baseline = scaling.compare(by_series, unit)
         judged = deadline.judge(by_series, list(plan.vary), plan.deadline_s) if plan.deadline_s else None
         return {
             "name": title(self.scenario),
             "scaling": "weak" if plan.weak else "strong",
             "varied": list(plan.vary),
             "best_layout": plan.layouts is not None,
+            "unit": unit,
             "baseline": baseline and {key: baseline[key] for key in ("gpus", *plan.vary)},
             "deadline": judged and judged | {"with_more_batch": with_more_batch},
             "efficient": scaling.efficient_sizes(by_series, list(plan.vary)),

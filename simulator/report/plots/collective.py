@@ -19,7 +19,9 @@ def plot_collective(collective: Data, ax: Axes | None = None) -> Axes:
     ax.plot(sizes, rates, color=GREY, linewidth=1)
     for choice, colour, marker in zip(dict.fromkeys(choices), cycle(COLOURS), cycle(MARKERS)):
         chosen = [i for i, each in enumerate(choices) if each == choice]
-        ax.plot([sizes[i] for i in chosen], [rates[i] for i in chosen], marker, color=colour, label=choice)
+        ax.plot(
+            [sizes[i] for i in chosen], [rates[i] for i in chosen], marker, color=colour, label=choice, clip_on=False
+        )
     ax.set_xscale("log", base=2)
     ax.set_xticks(sizes[:: -(-len(sizes) // 7)])
     ax.xaxis.set_major_formatter(FuncFormatter(lambda size, _: format_memory(size)))

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from simulator.arrays import Floats
 from simulator.errors import InputError, nearest_fix
-from simulator.report.plots.style import FAINT, HEAT, axes, ink_on, literal, shortened, value_label
+from simulator.report.plots.style import FAINT, HEAT, axes, ink_on, literal, shortened, titled, value_label
 from simulator.report.words import Data, dollars
 from simulator.units import format_count, format_memory, format_time
 
@@ -59,7 +59,7 @@ def plot_heat_map(sweep_data: Data, metric: str = "step_time_s", ax: Axes | None
         axis.set_label_text("GPUs" if key == "gpus" else shortened(key))
     if sum(len(label.get_text()) + 1 for label in ax.get_xticklabels()) > _ROOM_ACROSS:
         ax.set_xticks(ax.get_xticks(), [x.get_text() for x in ax.get_xticklabels()], rotation=30, ha="right")
-    ax.set_title(f"{shortened(sweep_data['name'], 40)}: {name}".removeprefix(": "), loc="left")
+    titled(ax, sweep_data["name"], name)
     return ax
 
 

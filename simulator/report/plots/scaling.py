@@ -12,7 +12,17 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from simulator.report.plots.heat_map import plot_heat_map, swept_keys
-from simulator.report.plots.style import COLOURS, GREY, MARKERS, axes, new_figure, percent, shortened, value_label
+from simulator.report.plots.style import (
+    COLOURS,
+    GREY,
+    MARKERS,
+    axes,
+    new_figure,
+    percent,
+    shortened,
+    titled,
+    value_label,
+)
 from simulator.report.words import Data
 from simulator.units import counted
 
@@ -48,7 +58,8 @@ def sweep_plots(sweep: Data) -> list[Callable[[Axes], Axes]]:
     if "gpus" in keys or not maps:
         plots += [partial(plot_speedup, sweep), partial(plot_efficiency, sweep)]
     if maps:
-        plots += [partial(plot_heat_map, sweep, metric) for metric in ("step_time_s", "efficiency")]
+        against_baseline = "efficiency" if "gpus" in keys else "speedup"
+        plots += [partial(plot_heat_map, sweep, metric) for metric in ("step_time_s", against_baseline)]
     return plots
 
 
@@ -61,40 +72,16 @@ def scaling_figure(sweep: Data) -> Figure:
 
 
 def _curves(sweep: Data, metric: str, ax: Axes) -> Axes:
-    counts, baseline = sorted({row["gpus"] for row in sweep["rows"]}), sweep["baseline"]
+    counts = sorted({row["gpus"] for row in sweep["rows"]})
     ax.set_xscale("log", base=2)
-    key: list[Line2D] = []
-    if baseline:
-        # From the baseline on, or the marks of smaller points that do not fit would seem to lie on it.
-        reach = [gpus for gpus in counts if gpus >= baseline["gpus"]]
-        ideal = [gpus / baseline["gpus"] if metric == "speedup" else 1 for gpus in reach]
-        key += ax.plot(reach, ideal, "--", color=GREY, label="ideal")
-        ax.set_ylabel(f"{metric} against {counted(baseline['gpus'], 'GPU')}")
-    else:
-        ax.text(0.5, 0.5, "No point fits in memory.", ha="center", transform=ax.transAxes)
-        ax.set_yticks([])
-    series = _series(sweep)
-    named = sorted(series, key=lambda label: -max(row["speedup"] or 0 for row in series[label] if row["fits"]))
-    named = [label for label in series if label in named[:MAX_NAMED_SERIES]]
-    for label, rows in series.items():
-        # A point that cannot be had breaks the line, so that nothing is claimed for it.
-        points = [row["gpus"] for row in rows], [row[metric] if row["fits"] else math.nan for row in rows]
-        if label in named:
-            size = 6 if len(rows) <= _MAX_MARKERS else 2.5
-            key += ax.plot(*points, **_look(named.index(label)), markersize=size, label=label)
-        else:
-            ax.plot(*points, color="#CCCCCC", marker=".", linewidth=0.8, zorder=1.5)
-    if len(series) > len(named):
-        key.append(Line2D([], [], color="#CCCCCC", label=f"{len(series) - len(named):,} slower"))
-    key += _mark_missing(sweep, ax)
+    key = [*_ideal(sweep, metric, counts, ax), *_draw_series(sweep, metric, ax), *_mark_missing(sweep, ax)]
     _label_counts(ax, counts)
-    ax.set_title(f"{shortened(sweep['name'], 40)}: {sweep['scaling']} scaling".removeprefix(": "), loc="left")
+    titled(ax, sweep["name"], f"{sweep['scaling']} scaling")
     columns = min(max(80 // (max(len(str(line.get_label())) for line in key) + 7), 1), 4)
     below: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, -0.17), "ncols": columns, "borderaxespad": 0}
-    keys = ", ".join(shortened(key.rpartition(".")[2]) for key in sweep["varied"]) or None
     ax.legend(
         handles=key,
-        title=keys,
+        title=", ".join(shortened(key.rpartition(".")[2]) for key in sweep["varied"]) or None,
         title_fontsize="small",
         alignment="left",
         frameon=False,
@@ -104,18 +91,47 @@ def _curves(sweep: Data, metric: str, ax: Axes) -> Axes:
     return ax
 
 
-def _series(sweep: Data) -> dict[str, list[Data]]:
-    """The rows of each combination of the varied keys that has a point to show."""
+def _ideal(sweep: Data, metric: str, counts: list[int], ax: Axes) -> list[Line2D]:
+    """The baseline, scaled without loss. The axis names it, since every series is measured against that one point."""
+    if not (baseline := sweep["baseline"]):
+        ax.text(0.5, 0.5, "No point fits in memory.", ha="center", transform=ax.transAxes)
+        ax.set_yticks([])
+        return []
+    series = f"\n({_label(sweep, baseline)})" if sweep["varied"] else ""
+    ax.set_ylabel(f"{metric} against {counted(baseline['gpus'], 'GPU')}{series}")
+    # From the baseline on, or the marks of smaller points that do not fit would seem to lie on it.
+    reach = [gpus for gpus in counts if gpus >= baseline["gpus"]]
+    ideal = [gpus / baseline["gpus"] if metric == "speedup" else 1 for gpus in reach]
+    return ax.plot(reach, ideal, "--", color=GREY, label="ideal")
+
+
+def _draw_series(sweep: Data, metric: str, ax: Axes) -> list[Line2D]:
+    series, key = _series(sweep), list[Line2D]()
+    best = [max(row["speedup"] for row in rows if row["fits"]) for rows in series]
+    named = sorted(range(len(series)), key=lambda index: -best[index])[:MAX_NAMED_SERIES]
+    for index, rows in enumerate(series):
+        # A point that cannot be had breaks the line, so that nothing is claimed for it.
+        points = [row["gpus"] for row in rows], [row[metric] if row["fits"] else math.nan for row in rows]
+        if index in named:
+            size = 6 if len(rows) <= _MAX_MARKERS else 2.5
+            key += ax.plot(*points, **_look(len(key)), markersize=size, label=_label(sweep, rows[0]) or "simulated")
+        else:
+            ax.plot(*points, color="#CCCCCC", marker=".", linewidth=0.8, zorder=1.5)
+    if len(series) > len(named):
+        key.append(Line2D([], [], color="#CCCCCC", label=f"{len(series) - len(named):,} slower"))
+    return key
+
+
+def _series(sweep: Data) -> list[list[Data]]:
+    """The rows of each combination of the varied keys that has a point to show, smallest first."""
     series = defaultdict(list)
     for row in sweep["rows"]:
-        series[tuple(repr(row[key]) for key in sweep["varied"])].append(row)
-    return {
-        ", ".join(value_label(rows[0][key]) for key in sweep["varied"]) or "simulated": sorted(
-            rows, key=lambda row: row["gpus"]
-        )
-        for rows in series.values()
-        if any(row["fits"] for row in rows)
-    }
+        series[repr([row[key] for key in sweep["varied"]])].append(row)
+    return [sorted(rows, key=lambda row: row["gpus"]) for rows in series.values() if any(row["fits"] for row in rows)]
+
+
+def _label(sweep: Data, row: Data) -> str:
+    return ", ".join(value_label(row[key]) for key in sweep["varied"])
 
 
 def _look(index: int) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter
 from simulator.files import replacing
 from simulator.report.images import check_image_name
 from simulator.report.words import plain
+from simulator.studies.spelling import spelled
 
 # Okabe and Ito's palette.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
@@ -46,16 +47,19 @@ def literal(content: object) -> str:
 
 
 def shortened(content: object, length: int = 60) -> str:
-    """Literal text that cannot crowd a figure out."""
-    text = plain(content)
-    return literal(text if len(text) <= length else f"{text[: length - 1]}\N{HORIZONTAL ELLIPSIS}")
+    """Literal text that cannot crowd a figure out. The middle goes, since long names and paths differ at an end."""
+    text, half = plain(content), (length - 1) // 2
+    return literal(text if len(text) <= length else f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}")
+
+
+def titled(ax: Axes, name: str, subject: str) -> None:
+    """What the plot shows, after the scenario's name if it has one."""
+    ax.set_title(f"{shortened(name, 40)}: {subject}" if name else subject, loc="left")
 
 
 def value_label(value: object) -> str:
-    """A swept value as a scenario file would spell it."""
-    if value is None or isinstance(value, bool):
-        return "default" if value is None else str(value).lower()
-    return f"{value:,}" if isinstance(value, int) else shortened(value, 40)
+    """A swept value, short enough for a legend or a tick."""
+    return f"{value:,}" if type(value) is int else shortened(spelled(value), 40)
 
 
 def ink_on(fill: Any) -> str:

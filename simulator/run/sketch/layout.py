@@ -13,7 +13,14 @@ from simulator.network.network import Network
 from simulator.topology.edges import KINDS
 
 MAX_BUNDLES = 300
-_BY_STEM = {"leaf": "leaves", "spine": "spines", "router": "routers", "nvswitch": "NVSwitches", "pcie": "PCIe switches"}
+_BY_STEM = {
+    "leaf": "leaves",
+    "spine": "spines",
+    "core": "core switches",
+    "router": "routers",
+    "nvswitch": "NVSwitches",
+    "pcie": "PCIe switches",
+}
 _BY_KIND = {"accelerator": "GPUs", "nic": "NICs", "switch": "switches", "cpu": "CPUs"}
 
 
