@@ -11,7 +11,8 @@ import sys
 import jsonschema
 import pytest
 from conftest import ROOT
-from ruamel.yaml import YAML
+
+from simulator.scenario.document import read_document
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -60,7 +61,7 @@ def test_generated_pages_are_current(name):
 def test_the_editor_schema_takes_every_shipped_scenario_and_refuses_a_mistyped_key():
     schema = json.loads(GENERATED["scenario.schema.json"]())
     for path in (ROOT / "scenarios").glob("*.yaml"):
-        scenario = YAML(typ="safe").load(path)
+        scenario = read_document(path).data
         jsonschema.validate(scenario, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(scenario | {"training": {"seq_length": 8}}, schema)

@@ -76,7 +76,7 @@ def test_a_pipeline_shows_each_stage_and_blames_a_large_bubble():
     chunked = {"parallelism.schedule": "interleaved", "parallelism.virtual_stages": 2}
     split = chunked | {"parallelism.layers_per_stage": [8, 10, 10, 10, 10, 11, 11, 10]}
     result = simulate(load_scenario(PIPED, split))
-    assert "80 over 4 stages: 18, 21 each in 2, 20; 2 chunks a stage" in said(result)
+    assert "80 over 4 stages: 18 on stage 0, 21 on 1-2, 20 on 3; 2 chunks a stage" in said(result)
     assert "limited most by compute" in said(result)
     assert "Its pipeline is idle for 7" in said(simulate(load_scenario(PIPED, {"training.global_batch": 4})))
 
@@ -133,3 +133,42 @@ def test_a_narrow_terminal_drops_columns_before_it_breaks_a_name(cli, monkeypatc
 def test_slow_nics_under_one_switch_are_not_excused():
     report = said(simulate(ideal_scenario(4, {"training.overlap": False})))
     assert "Doubling the NICs saves" in report and "not your bottleneck" not in report
+
+
+def test_a_comparison_takes_more_tables_before_it_breaks_a_name(cli, monkeypatch):
+    names = ("dgx_h100_infiniband", "dgx_b200_infiniband", "dgx_a100_infiniband")
+    arguments = ("compare", HEADLINE, "--vary", f"cluster.topology={','.join(names)}", "--budget", "5M")
+    for columns, tables in ((80, 2), (100, 1)):
+        monkeypatch.setenv("COLUMNS", str(columns))
+        lines = cli(*arguments).out.splitlines()
+        headers = [
+            lines[index - 1] for index, line in enumerate(lines) if line.startswith("\N{BOX DRAWINGS LIGHT HORIZONTAL}")
+        ]
+        assert (len(headers), tuple(" ".join(headers).split())) == (tables, names)
+
+
+def test_a_price_that_turns_the_winner_is_given_only_where_devices_or_prices_differ():
+    assert "loses above" in said(compare(HEADLINE, vary={"cluster.node.accelerator": ["h100-sxm", "h200-sxm"]}))
+    alike = said(compare(HEADLINE, vary={"training.overlap": [True, False]}))
+    assert "Fastest: overlap true, " in alike and "loses above" not in alike and "breaks even" not in alike
+
+
+def test_an_example_price_is_marked_beside_one_of_ones_own():
+    scenario = load_scenario(HEADLINE, {"cost.usd_per_gpu_hour": 2})
+    assert "in write-off and power (example prices)" in said(simulate(scenario))
+    assert "are examples" in said(compare(scenario, vary={"cluster.gpus": [64, 128]}))
+    assert "example" not in said(simulate(scenario.set({"cost.usd_per_gpu": 30_000})))
+
+
+def test_the_time_that_is_paid_for_is_given_beside_the_undisturbed_one():
+    result = simulate(load_scenario(HEADLINE, {"cost.usd_per_gpu_hour": 2, "reliability.start": "2030-01-01"}))
+    run = result.to_dict()
+    assert run["cost"]["usd"] == pytest.approx(2 * 128 * run["expected_time_s"] / 3600)
+    assert run["expected_time_range_s"][0] < run["training_time_s"] < run["expected_time_s"]
+    assert "to train, failures included" in said(result) and "90th percentile 203" in said(result)
+    unfailing = said(simulate(result.scenario.set({"reliability.failures_per_1000_node_days": 0})))
+    assert "failures" not in unfailing and "Finish 203" in unfailing
+
+
+def test_overlap_is_no_weighty_assumption_where_the_gpus_wait_for_data():
+    assert "Traffic overlaps" not in said(simulate("llama13b_finetune_4xa100"))

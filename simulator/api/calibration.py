@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from simulator.api.progress import progress_bar
 from simulator.api.results import Drawn, Tabulated
-from simulator.errors import InputError
+from simulator.errors import InputError, blaming
 from simulator.files import check_output
 from simulator.scenario.scenario import Scenario
 from simulator.studies.calibration.inputs import read_inputs
@@ -50,10 +50,8 @@ def calibrate(
 
 
 def _seconds(time: float | str) -> float:
-    try:
+    with blaming("--step-time"):
         seconds = parse_time(time) if isinstance(time, str) else float(time)
-    except InputError as error:
-        raise InputError(error.message, "--step-time") from None
     if not 1e-9 < seconds < 1e9:
         raise InputError(f"{time} is not the time of a step. Write it like 12.5s.", "--step-time")
     return seconds

@@ -14,6 +14,7 @@ from simulator.run.machine import machine_for
 from simulator.run.survey import bisection_of, survey
 from simulator.run.unused import unused_hardware_keys
 from simulator.scenario.scenario import Hardware, load_hardware
+from simulator.topology.graphs import write_graphml
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,6 +49,10 @@ class Topology(Drawn):
     @cached_property
     def _data(self) -> dict[str, Any]:  # type: ignore[override]
         return survey(self.machine, self.capacities)
+
+    def write_graphml(self, path: str | Path) -> None:
+        """`graph` as a file, which is a topology again."""
+        write_graphml(self.graph, Path(path))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The network in its natural layout, coloured by tier, with its bisection drawn."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from rich.console import Group
+from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.table import Table
 
 from simulator.report import words
@@ -14,31 +14,46 @@ from simulator.report.words import Data, dollars
 from simulator.studies.cost import PRICES
 from simulator.units import format_bandwidth, format_count, format_memory, format_size, format_time
 
-# What an 80-column terminal has left beside the labels, and the least and most that one option takes of it.
-ROOM = 62
-COLUMN_WIDTHS = (14, 30)
+# The least and the most that one option takes of a line, and the gap before it.
+COLUMN_WIDTHS, GAP = (14, 30), 2
+NO_FIGURE = "-"
 _HOW = {"rental": "Rented", "owned": "Owned"}
 _SENT = {"scale_up": "Sent in the node", "nic": "Sent by NIC", "fabric": "Sent on the grid"}
 _PER = {"rental": "a GPU-hour", "owned": "a GPU"}
 
 
+Line = list[str]
+# A line's label, the key of its figure in a row, and how that is written.
+Figure = tuple[str, str, Callable[[Any], str]]
+
+
 def comparison_report(data: Data) -> Group:
-    tables = [_table(data, some) for some in _side_by_side(data["rows"])]
     verdicts = (text(sentence, "bold") for sentence in _verdicts(data))
-    return spaced([Group(*verdicts), *tables, Group(*map(text, _notes(data)))])
+    return spaced([Group(*verdicts), _SideBySide(list(_lines(data))), Group(*map(text, _notes(data)))])
 
 
-def _width(row: Data) -> int:
-    """Enough that the option's name breaks only between words."""
-    least, most = COLUMN_WIDTHS
-    return min(max([least, *map(len, row["name"].split())]), most)
+class _SideBySide:
+    """A column for each option, in as few tables as the width allows without breaking a word."""
 
+    def __init__(self, lines: list[Line]) -> None:
+        self._labels, *self._options = zip(*lines, strict=True)
 
-def _side_by_side(rows: Sequence[Data]) -> list[Sequence[Data]]:
-    """As few tables as hold the options, evenly filled."""
-    tables = math.ceil(len(rows) / (ROOM // (max(map(_width, rows)) + 1)))
-    each = math.ceil(len(rows) / tables)
-    return [rows[first : first + each] for first in range(0, len(rows), each)]
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        least, most = COLUMN_WIDTHS
+        room, count = options.max_width - max(map(len, self._labels)), len(self._options)
+        longest = max(len(word) for column in self._options for cell in column for word in cell.split())
+        tables = math.ceil(count / max(room // (min(max(least, longest), most) + GAP), 1))
+        each = math.ceil(count / tables)
+        width = max(min(room // each - GAP, most), least)
+        yield spaced(self._table(self._options[first : first + each], width) for first in range(0, count, each))
+
+    def _table(self, options: Sequence[Sequence[str]], width: int) -> Table:
+        headers, *lines = zip(self._labels, *options, strict=True)
+        grid = table(headers, (line for line in lines if set(line[1:]) != {NO_FIGURE}), words=[""])
+        grid.columns[0].no_wrap = True
+        for column in grid.columns[1:]:
+            column.max_width = width
+        return grid
 
 
 def _verdicts(data: Data) -> Iterator[str]:
@@ -51,48 +66,69 @@ def _verdicts(data: Data) -> Iterator[str]:
     for basis, cheapest in data["cheapest"].items():
         if cheapest:
             turn = able[cheapest["name"]][f"break_even_{PRICES[basis]}"]
-            until = f" It loses above {dollars(turn)} {_PER[basis]}." if turn and len(cheapest["level"]) == 1 else ""
+            turns = turn and len(cheapest["level"]) == 1 and not data["same_device"]
+            until = f" It loses above {dollars(turn)} {_PER[basis]}." if turns else ""
             lead = _lead(cheapest, "under", len(able))
             yield f"Cheapest per {data['unit'][:-1]}, {_HOW[basis].lower()}: {lead}.{until}"
 
 
 def _lead(winner: Data, than: str, options: int) -> str:
     if (level := len(winner["level"])) > 1:
-        return f"{'all' if level == options else '; '.join(winner['level'])} are level"
+        return f"{'all' if level == options else ' and '.join(winner['level'])} are level"
     doubt = " (within the model's error)" * winner["within_error"]
     return f"{winner['name']}, {winner['saving']:.1%} {than} {winner['runner_up']}{doubt}"
 
 
-def _figures(data: Data) -> list[tuple[str, str, Callable[[Any], str]]]:
-    """Each line's label, the key of its figure, and how that is written."""
+def _lines(data: Data) -> Iterator[Line]:
+    """A label and a cell for each option. What does not fit is given no speed and no price."""
+    rows = data["rows"]
+    yield ["", *(row["name"] for row in rows)]
+    yield ["GPUs", *("" if "error" in row else f"{row['gpus']:,} x {row['accelerator']}" for row in rows)]
+    yield ["Layout", *("" if "error" in row else _layout(row["layout"]) for row in rows)]
+    yield ["Memory", *map(_memory, rows)]
+    for label, key, write in (*_speeds(data), *_traffic(rows), *_costs(data)):
+        figures = [row.get(key) if row["fits"] else None for row in rows]
+        if any(figure is not None for figure in figures):
+            yield [label, *(NO_FIGURE if figure is None else write(figure) for figure in figures)]
+
+
+def _speeds(data: Data) -> Iterator[Figure]:
+    yield "Step", "step_time_s", format_time
+    yield f"{data['unit'].capitalize()}/s", f"{data['unit']}_per_s", format_count
+    yield "Against the first", "speedup", "{:.3f}x".format
+    if not data["same_device"]:
+        yield "Dense peak", "peak_flops_per_s", lambda peak: f"{peak / 1e12:,.0f} TFLOP/s"
+    yield "MFU", "mfu", words.percent
+    yield "Goodput", "goodput", words.percent
+    yield "Time to train", "time_to_train_s", format_time
+
+
+def _traffic(rows: Sequence[Data]) -> Iterator[Figure]:
+    yield "Bisection", "bisection", _bisection
+    for tier, label in _SENT.items():
+        for title, key in ((label, "sent_per_gpu_bytes"), ("  for experts", "ep_sent_per_gpu_bytes")):
+            if any(row["fits"] and row[key].get(tier) for row in rows):
+                yield title, key, partial(_sent, tier)
+    yield "Switches", "switches", "{:,}".format
+
+
+def _costs(data: Data) -> Iterator[Figure]:
     unit = data["unit"]
-    lines: list[tuple[str, str, Callable[[Any], str]]] = [
-        ("Step", "step_time_s", format_time),
-        (f"{unit.capitalize()}/s", f"{unit}_per_s", format_count),
-        ("Against the first", "speedup", lambda speedup: f"{speedup:.3f}x"),
-        ("MFU", "mfu", "{:.1%}".format),
-        ("Goodput", "goodput", "{:.1%}".format),
-        ("Time to train", "time_to_train_s", format_time),
-        ("Bisection", "bisection", _bisection),
-        *(
-            (label, "sent_per_gpu_bytes", partial(_sent, tier))
-            for tier, label in _SENT.items()
-            if any(tier in row.get("sent_per_gpu_bytes", ()) for row in data["rows"])
-        ),
-        ("Switches", "switches", "{:,}".format),
-        ("Power", "total_kw", words.watts),
-        ("Energy", "energy_mwh", words.watt_hours),
-    ]
+    yield "Power", "total_kw", words.watts
+    yield "Energy", "energy_mwh", words.watt_hours
     for basis, price in PRICES.items():
-        lines += [
-            (f"{_HOW[basis]}, 1M {unit}", f"{basis}_usd_per_million_{unit}", dollars),
-            ("  to buy", "purchase_usd" if basis == "owned" else "", dollars),
-            ("  to train", f"{basis}_usd", dollars),
-            (f"  {unit} for {dollars(data['budget_usd'] or 0)}", f"{basis}_{unit}_in_budget", format_count),
-            (f"  {_PER[basis]}", price, dollars),
-            ("  breaks even at", f"break_even_{price}", dollars),
-        ]
-    return lines
+        yield f"{_HOW[basis]}, 1M {unit}", f"{basis}_usd_per_million_{unit}", dollars
+        yield "  to train", f"{basis}_usd", dollars
+        yield f"  {unit} for {dollars(data['budget_usd'] or 0)}", f"{basis}_{unit}_in_budget", format_count
+        yield f"  {_PER[basis]}", price, dollars
+        # One price for all cannot change for a single option.
+        if not data["same_device"]:
+            yield "  breaks even at", f"break_even_{price}", dollars
+    yield "To buy", "purchase_usd", dollars
+
+
+def _layout(layout: Data) -> str:
+    return words.layout(layout, micro_batch=layout["micro_batch"] > 1)
 
 
 def _bisection(figures: Data) -> str:
@@ -101,24 +137,6 @@ def _bisection(figures: Data) -> str:
 
 def _sent(tier: str, sent_bytes: Data) -> str:
     return format_size(sent_bytes.get(tier, 0.0))
-
-
-def _table(data: Data, rows: Sequence[Data]) -> Table:
-    lines = [
-        ["GPUs", *("" if "error" in row else f"{row['gpus']:,} x {row['accelerator']}" for row in rows)],
-        ["Layout", *("" if "error" in row else words.layout(row["layout"]) for row in rows)],
-        ["Memory", *map(_memory, rows)],
-    ]
-    for label, key, write in _figures(data):
-        # What does not fit is given no speed and no price.
-        figures = [row.get(key) if row["fits"] else None for row in rows]
-        if any(figure is not None for figure in figures):
-            lines.append([label, *("-" if figure is None else write(figure) for figure in figures)])
-    grid = table(["", *(row["name"] for row in rows)], lines, words=[""])
-    grid.columns[0].no_wrap = True
-    for column in grid.columns[1:]:
-        column.max_width = ROOM // len(rows) - 1
-    return grid
 
 
 def _memory(row: Data) -> str:
@@ -132,6 +150,8 @@ def _notes(data: Data) -> Iterator[str]:
     yield from (f"{row['name']} cannot run: {row['error']}" for row in rows if "error" in row)
     if any(row["fits"] and row["sent_per_gpu_bytes"] for row in rows):
         yield "Bytes sent are for one GPU and one step."
+    if any(row["fits"] for row in rows):
+        yield "Costs and times to train include failures. An owned cluster costs its write-off and its power."
     if not data["same_network"]:
         yield words.NOT_MODELLED
     if not data["same_model"]:

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from simulator.report.words import Data, dollars, plain, watt_hours, watts
+from simulator.report.words import Data, dollars, failures_show, plain, span, watt_hours, watts
 from simulator.studies.cost import PRICES
 from simulator.units import counted, format_count, format_size, format_time
 
@@ -11,6 +11,7 @@ def plan_lines(run: Data) -> list[tuple[str, object]]:
     """Labelled lines, empty where there is nothing to say."""
     return [
         ("Training", run["training_steps"] and _training(run)),
+        ("Finish", run["expected_time_s"] and _finish(run["reliability"])),
         ("Sooner", run["sooner"] and _sooner(run["sooner"])),
         ("Goodput", _goodput(run)),
         ("Cost", _cost(run)),
@@ -20,16 +21,20 @@ def plan_lines(run: Data) -> list[tuple[str, object]]:
 
 
 def _training(run: Data) -> str:
-    finish_s, dates = run["reliability"]["finish_s"], run["reliability"]["finish_date"]
     undisturbed = f"{counted(run['training_steps'], 'step')} in {format_time(run['training_time_s'])}"
-    if finish_s["mean"] is None:
+    if run["expected_time_s"] is None:
         return f"{undisturbed}, were there no failures"
-    median, late = (dates[key] or format_time(finish_s[key]) for key in ("median", "p90"))
-    if not dates["median"] and median == late == format_time(run["training_time_s"]):
-        return undisturbed
-    return f"{undisturbed}; with failures {'ends ' * bool(dates['median'])}{median}" + (
-        f", 90th percentile {late}" if late != median else ""
-    )
+    disturbed = f", or {format_time(run['expected_time_s'])} with failures" * failures_show(run)
+    return f"{undisturbed}{disturbed}; 80% range {span(run['expected_time_range_s'])}"
+
+
+def _finish(given: Data) -> str:
+    """Dates if the run has a start; else times, where luck makes a difference to them."""
+    dates = given["finish_date"]
+    median, late = (dates[key] or format_time(given["finish_s"][key]) for key in ("median", "p90"))
+    if not given["mtbf_s"] or (median == late and not dates["median"]):
+        return dates["median"] or ""
+    return f"median {median}, 90th percentile {late}, by the luck of failures alone"
 
 
 def _sooner(sooner: Data) -> str:
@@ -51,26 +56,29 @@ def _goodput(run: Data) -> str:
 
 
 def _cost(run: Data) -> str:
-    cost, unit = run["cost"], "tokens" if run["tokens_per_s"] else "samples"
-    key, per = ("usd", "") if cost["gpu_hours_billed"] else ("usd_per_hour", "/h")
-    rental, owned = cost["rental"], cost["owned"]
-    bases = [
-        ""
-        if rental[key] is None
-        else f"{dollars(rental[key])}{per} rented at {dollars(rental['usd_per_gpu_hour'])}/GPU-h",
-        "" if owned[key] is None else f"{dollars(owned[key])}{per} owned",
-    ]
-    leading, other = bases if cost["basis"] == "rental" else bases[::-1]
-    hours = cost["gpu_hours_billed"] and f"{format_count(cost['gpu_hours_billed'])} GPU-hours"
+    """On the basis that leads, then on the other."""
     if not run["reliability"]["goodput"]:
         return ""
-    if not leading:
-        wanted = PRICES[cost["basis"]]
-        wanted = wanted if cost[cost["basis"]][wanted] is None else "node_power"
-        return "; ".join(filter(None, (hours, other, f"for a price, give cost.{wanted}")))
-    per_million = cost[f"usd_per_million_{unit}"]
-    rate = "" if per_million is None else f" ({dollars(per_million)} per 1M {unit})"
-    return "; ".join(filter(None, (hours, leading + rate, other)))
+    cost, unit = run["cost"], "tokens" if run["tokens_per_s"] else "samples"
+    basis, other = sorted(PRICES, key=lambda name: name != cost["basis"])
+    hours = cost["gpu_hours_billed"] and f"{format_count(cost['gpu_hours_billed'])} GPU-hours"
+    if leading := _priced(cost, basis):
+        leading += f" ({dollars(cost[f'usd_per_million_{unit}'])} per 1M {unit})"
+    else:
+        leading = f"for a price, give cost.{PRICES[basis] if cost[basis][PRICES[basis]] is None else 'node_power'}"
+    if (second := _priced(cost, other)) and cost[other]["example_prices"] and not cost["example_prices"]:
+        second += " (example prices)"
+    return "; ".join(filter(None, (hours, leading, second)))
+
+
+def _priced(cost: Data, basis: str) -> str:
+    """For the whole run or, if that has no length, for an hour."""
+    key, per = ("usd", "") if cost["gpu_hours_billed"] else ("usd_per_hour", "/h")
+    if (usd := cost[basis][key]) is None:
+        return ""
+    if basis == "rental":
+        return f"{dollars(usd)}{per} rented at {dollars(cost[basis]['usd_per_gpu_hour'])}/GPU-h"
+    return f"{dollars(usd)}{per} owned, in write-off and power"
 
 
 def _power(cost: Data) -> str:

@@ -41,8 +41,7 @@ def run_report(run: Data) -> Group:
 
 
 def _step(run: Data) -> str:
-    low, high = map(format_time, run["step_time_range_s"])
-    return f"{format_time(run['step_time_s'])}; 80% range {low} to {high} ({run['range_basis']})"
+    return f"{format_time(run['step_time_s'])}; 80% range {words.span(run['step_time_range_s'])} ({run['range_basis']})"
 
 
 def _faults(faults: Data) -> str:
@@ -56,11 +55,15 @@ def _faults(faults: Data) -> str:
 def _split(layout: Data) -> str:
     """The layers that each stage holds, over all its chunks."""
     chunks, pp = layout["layers_per_stage"], layout["pp"]
-    runs = [(count, len(list(same))) for count, same in groupby(sum(chunks[stage::pp]) for stage in range(pp))]
-    split = ", ".join(f"{count} each in {times}" if times > 1 else str(count) for count, times in runs)
-    split = f"{runs[0][0]} each" if len(runs) == 1 else split
+    if pp == 1:
+        return ""
+    runs = [(count, list(stages)) for count, stages in groupby(range(pp), lambda stage: sum(chunks[stage::pp]))]
+    split = ", ".join(
+        f"{count} on {'stage ' * (first == 0)}{first}" + (f"-{rest[-1]}" if rest else "")
+        for count, (first, *rest) in runs
+    )
     each = f"; {layout['virtual_stages']} chunks a stage" * (layout["virtual_stages"] > 1)
-    return f"{sum(chunks)} over {pp} stages: {split}{each}" if pp > 1 else ""
+    return f"{sum(chunks)} over {pp} stages: {split if len(runs) > 1 else f'{runs[0][0]} each'}{each}"
 
 
 def _batch(layout: Data) -> str:
@@ -73,9 +76,16 @@ def _throughput(run: Data) -> str:
     unit = "tokens" if run["tokens_per_s"] else "samples"
     mfu = "" if run["mfu"] is None else f", {run['mfu']:.1%} MFU"
     rate, efficiency = format_count(run[f"{unit}_per_s"]), run["scaling_efficiency"]
-    lone = "all the experts and the whole optimizer" if run["layout"]["ep"] > 1 else "the whole model and its optimizer"
-    why = f" (over 100% since one GPU alone would run {lone})" * (round(efficiency, 3) > 1)
+    why = f" (over 100% since {_why_superlinear(run)})" * (round(efficiency, 3) > 1)
     return f"{rate} {unit}/s{mfu}, {efficiency:.1%} scaling efficiency{why}"
+
+
+def _why_superlinear(run: Data) -> str:
+    if run["layout"]["ep"] > 1:
+        return "one GPU alone would run every expert, each on few tokens"
+    if len(run["devices"]) > 1:
+        return f"it is measured against one {run['accelerator']}"
+    return "one GPU alone would update the whole model"
 
 
 def _memory(memory: Data) -> str:

@@ -17,6 +17,7 @@ _FATES = {
     "failed": "failed",
     "unexamined": "were not reached",
 }
+_KINDS = {"data parallel": "No TP or PP", "tensor parallel": "TP, no PP", "pipeline": "With PP"}
 _FRAMEWORKS = {"megatron-lm": "Megatron-LM", "torchtitan": "torchtitan"}
 
 
@@ -84,7 +85,7 @@ def _has_ties(search: Data) -> bool:
 def _notes(search: Data) -> Iterator[tuple[str, object]]:
     rows, counts = search["rows"], search["counts"]
     if rows:
-        yield "80% range", f"{' to '.join(map(format_time, rows[0]['step_time_range_s']))} for the best"
+        yield "80% range", f"{words.span(rows[0]['step_time_range_s'])} for the best"
     if _has_ties(search):
         yield "Ties (*)", f"within {search['tie']:.0%} of the best, too close for the model to rank. Measure to choose."
     if len(search["best_of_size"]) > 1:
@@ -97,8 +98,11 @@ def _notes(search: Data) -> Iterator[tuple[str, object]]:
     yield "Pinned", ", ".join(pins)
     if counts:
         fates = [f"{counts[key]:,} {fate.format(**search)}" for key, fate in _FATES.items() if counts[key]]
-        yield "Layouts", f"of {counts['layouts']:,}, " + ", ".join([f"{counts['simulated']:,} simulated", *fates])
-    refused = (f"{counted(count, 'split')} of the GPUs, by {key}" for key, count in search["impossible"].items())
+        yield "Layouts", f"{counts['layouts']:,} in all: " + ", ".join([f"{counts['simulated']:,} simulated", *fates])
+    refused = (
+        f"{counted(count, 'split')} of the GPUs, which {key} does not allow"
+        for key, count in search["impossible"].items()
+    )
     yield "Ruled out", "; ".join(refused)
     yield "Failed", " ".join(search["failures"][:3])
     if floor_s := search["unexamined_floor_s"]:
@@ -111,9 +115,9 @@ def _other_kinds(search: Data) -> Iterator[tuple[str, str]]:
     rows = search["rows"]
     for kind, row in search["best_of_kind"].items():
         if row["set"] not in [each["set"] for each in rows]:
-            yield kind.capitalize(), f"{_behind(row, rows[0])} at best: {_layout(row)}"
+            yield _KINDS[kind], f"{_behind(row, rows[0])} at best: {_layout(row)}"
     if not search["pinned"]:
-        yield from ((kind.capitalize(), "none was found that fits and comes close") for kind in search["other_kinds"])
+        yield from ((_KINDS[kind], "none was found that fits and comes close") for kind in search["other_kinds"])
 
 
 def _behind(row: Data, best: Data) -> str:

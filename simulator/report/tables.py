@@ -19,6 +19,7 @@ _COLUMN_NAMES = {
     "layout": "{}",
     "bisection": "bisection_{}",
     "sent_per_gpu_bytes": "{}_sent_per_gpu_bytes",
+    "ep_sent_per_gpu_bytes": "{}_ep_sent_per_gpu_bytes",
 }
 
 

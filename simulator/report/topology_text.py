@@ -2,16 +2,18 @@
 
 from rich.console import Group
 
-from simulator.report.terminal import facts, table, text
+from simulator.report.terminal import facts, spaced, table, text
 from simulator.report.words import Data, bisection
-from simulator.units import format_bandwidth
+from simulator.units import counted, format_bandwidth
+
+_PARTS = {"gpus": "GPU", "nodes": "node", "nics": "NIC", "switches": "switch"}
 
 
 def topology_report(name: str, survey: Data) -> Group:
     """Parts, diameter and bisection, then the links of each tier."""
     lines = [
-        ("Parts", ", ".join(f"{part} {survey[part.lower()]:,}" for part in ("GPUs", "nodes", "NICs", "switches"))),
-        ("Diameter", f"{survey['diameter']} links"),
+        ("Parts", ", ".join(counted(survey[key], part) for key, part in _PARTS.items())),
+        ("Diameter", counted(survey["diameter"], "link")),
         ("Bisection", bisection(survey["bisection"])),
     ]
     rows = [
@@ -19,4 +21,4 @@ def topology_report(name: str, survey: Data) -> Group:
         for tier in survey["tiers"]
     ]
     headers = ["tier", "technology", "links", "total, one way"]
-    return Group(text(name, "bold"), "", facts(lines), "", table(headers, rows, headers[:2]))
+    return spaced([text(name, "bold"), facts(lines), *([table(headers, rows, headers[:2])] if rows else ())])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 
 from simulator.report.terminal import facts, spaced, table, text
-from simulator.report.words import Data, percent
+from simulator.report.words import Data, percent, span
 from simulator.units import counted, format_memory, format_time
 
 # A table of up to this many rows is shown whole.
@@ -136,7 +136,7 @@ def _cells(row: Data) -> list[str]:
     if "range_s" not in row:
         return [*cells, row["bytes"] and format_memory(row["bytes"])]
     memory = format_memory(row["predicted_peak_bytes"]) + ", over" * (not row["fits"])
-    return [*cells, " to ".join(map(format_time, row["range_s"])), memory]
+    return [*cells, span(row["range_s"]), memory]
 
 
 def _failures(failed: Sequence[Data]) -> Iterator[RenderableType]:

@@ -1,9 +1,10 @@
 """The words that every kind of report uses for a run's figures."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from simulator.studies.spelling import spelled
 from simulator.units import counted, format_bandwidth, format_count, format_memory, format_size, format_time
 
 Data = Mapping[str, Any]
@@ -101,8 +102,7 @@ def set_flags(changes: Data) -> str:
     >>> set_flags({"training.recompute": "full", "parallelism.dp": None})
     '--set training.recompute=full --set parallelism.dp=null'
     """
-    spelled = {key: "null" if v is None else str(v).lower() if isinstance(v, bool) else v for key, v in changes.items()}
-    return " ".join(f"--set {shlex.quote(f'{key}={value}')}" for key, value in spelled.items())
+    return " ".join(f"--set {shlex.quote(f'{key}={spelled(value)}')}" for key, value in changes.items())
 
 
 def verdict(run: Data) -> str:
@@ -125,11 +125,26 @@ def _limit(run: Data) -> str:
 
 
 def _whole_run(run: Data) -> str:
-    finish_s, usd = run["reliability"]["finish_s"]["mean"], run["cost"]["usd"]
+    time_s, usd = run["expected_time_s"], run["cost"]["usd"]
     if not run["reliability"]["goodput"]:
         return ", but fails too often ever to finish"
     price = "" if usd is None else f" and {dollars(usd)}"
-    return f": {format_time(finish_s)}{price} to train" if finish_s else ""
+    return f": {format_time(time_s)}{price} to train{', failures included' * failures_show(run)}" if time_s else ""
+
+
+def failures_show(run: Data) -> bool:
+    """Whether failures and checkpoints change the time to train as it is printed."""
+    return format_time(run["expected_time_s"]) != format_time(run["training_time_s"])
+
+
+def span(range_s: Sequence[float]) -> str:
+    """A range of times, with its unit once if both ends have the same.
+
+    >>> span([32.4, 41.2]), span([0.744, 1.23])
+    ('32.4 to 41.2 s', '744 ms to 1.23 s')
+    """
+    low, high = map(format_time, range_s)
+    return f"{low.removesuffix(high[high.index(' ') :])} to {high}"
 
 
 def layout(given: Data, *, micro_batch: bool = False) -> str:

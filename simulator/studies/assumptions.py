@@ -60,7 +60,8 @@ def _overlap(run: Run) -> Iterator[Weighed]:
         for (binding, runs), share in zip(step.collectives, step.gpu_shares, strict=True)
     )
     exposed_s = sum(step.breakdown_s[activity] for activity in (*dict.fromkeys(TRAFFIC.values()), "interference"))
-    hidden = (alone_s - exposed_s) / step.time_s
+    # Time spent waiting for data would take up traffic at no cost.
+    hidden = (alone_s - exposed_s - step.breakdown_s["input"]) / step.time_s
     if run.scenario.training.overlap:
         yield (
             OVERLAP_DOUBT * hidden,

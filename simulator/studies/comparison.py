@@ -9,7 +9,7 @@ from simulator.run.survey import describe_bisection
 from simulator.studies.cost import PRICES, cost
 from simulator.studies.goodput import expected_stretch, expected_time_s
 from simulator.studies.link_study import sent_per_gpu
-from simulator.studies.points import LAYOUT_TIE, Row
+from simulator.studies.points import LAYOUT_TIE, Row, work_unit
 from simulator.studies.summary import describe_layout
 from simulator.studies.uncertainty import step_time_range
 
@@ -27,7 +27,7 @@ def comparison(options: Mapping[str, Run | InputError], budget_usd: float | None
         for name in options
     ]
     able = [row for row in rows if row["fits"] and row["goodput"]]
-    unit = "tokens" if all(row["tokens_per_s"] for row in able) else "samples"
+    unit = work_unit(able)
     rate, per_million = f"{unit}_per_s", f"usd_per_million_{unit}"
     cheapest = {basis: _ranked(able, [row[f"{basis}_{per_million}"] for row in able]) for basis in PRICES}
     for row in able:
@@ -41,6 +41,7 @@ def comparison(options: Mapping[str, Run | InputError], budget_usd: float | None
         "budget_usd": budget_usd,
         "same_network": len({repr(run.scenario.cluster.fabric) for run in runs.values()}) == 1,
         "same_model": len({row["model"] for row in able}) <= 1,
+        "same_device": len({(row["accelerator"], *(row[price] for price in PRICES.values())) for row in able}) <= 1,
         "fastest": _winner(_ranked(able, [1 / (row[rate] * row["goodput"]) for row in able])),
         "cheapest": {basis: _winner(ranked) for basis, ranked in cheapest.items()},
         "rows": rows,
@@ -48,7 +49,7 @@ def comparison(options: Mapping[str, Run | InputError], budget_usd: float | None
 
 
 def _row(name: str, run: Run) -> Row:
-    stretch, money = expected_stretch(run), cost(run)
+    stretch, money, sent = expected_stretch(run), cost(run), sent_per_gpu(run)
     totals = ("usd", "usd_per_hour", "usd_per_million_tokens", "usd_per_million_samples")
     return {
         "name": name,
@@ -63,11 +64,14 @@ def _row(name: str, run: Run) -> Row:
         "samples_per_s": run.samples_per_s,
         "tokens_per_s": run.tokens_per_s,
         "mfu": run.mfu,
+        "peak_flops_per_s": run.mfu and run.job.accelerator.peak_flops_per_s(run.scenario.training.precision),
         "bisection": describe_bisection(run.bisection),
-        "sent_per_gpu_bytes": {tier: sum(sent.values()) for tier, sent in sent_per_gpu(run).items()},
+        "sent_per_gpu_bytes": {tier: sum(by_kind.values()) for tier, by_kind in sent.items()},
+        "ep_sent_per_gpu_bytes": {tier: by_kind["ep"] for tier, by_kind in sent.items()},
         "goodput": 1 / stretch if stretch else 0.0,
         "time_to_train_s": expected_time_s(run),
-        **{key: money[key] for key in ("switches", "optics", "energy_mwh", "example_prices")},
+        **{key: money[key] for key in ("switches", "optics", "energy_mwh")},
+        "example_prices": money["rental"]["example_prices"] or money["owned"]["example_prices"],
         "total_kw": money["power"]["total_kw"],
         "purchase_usd": money["owned"]["purchase_usd"],
         **{price: money[basis][price] for basis, price in PRICES.items()},

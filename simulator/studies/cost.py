@@ -131,12 +131,13 @@ def cost(run: Run, prices: Cost | None = None) -> dict[str, Any]:
     power, paid_gpus = _power(run, given, parts), run.gpus + given.spare_gpus
     rent = _price(run, given, "usd_per_gpu_hour")
     rental = {"usd_per_gpu_hour": rent, "usd_per_hour": _times(rent, paid_gpus)}
-    bases = {"rental": rental, "owned": _owned(run, given, parts, power["total_kw"])}
+    bases: dict[str, dict[str, Any]] = {"rental": rental, "owned": _owned(run, given, parts, power["total_kw"])}
     stretch = expected_stretch(run)
     useful_h = _times(run.training_steps, step_h)
     billed_h = _times(useful_h, stretch)
     hours_per_million = _times(stretch, 1e6 / HOUR_S)
-    for each in bases.values():
+    for name, each in bases.items():
+        each["example_prices"] = table("prices")["date"] if getattr(given, PRICES[name]) is None else None
         per_million = _times(each["usd_per_hour"], hours_per_million)
         each["usd_per_step"] = _times(each["usd_per_hour"], step_h)
         each["usd_per_million_tokens"] = _times(per_million, run.tokens_per_s and 1 / run.tokens_per_s)
@@ -146,7 +147,7 @@ def cost(run: Run, prices: Cost | None = None) -> dict[str, Any]:
     leading = ("usd", "usd_per_hour", "usd_per_step", "usd_per_million_tokens", "usd_per_million_samples")
     return {
         "basis": basis,
-        "example_prices": table("prices")["date"] if getattr(given, PRICES[basis]) is None else None,
+        "example_prices": bases[basis]["example_prices"],
         **{key: bases[basis][key] for key in leading},
         "gpu_hours_billed": _times(billed_h, paid_gpus),
         "gpu_hours_useful": _times(useful_h, run.gpus),

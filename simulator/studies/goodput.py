@@ -97,7 +97,9 @@ def job_mtbf_s(run: Run) -> float:
     if given.node_mtbf:
         return given.node_mtbf / nodes
     rate = given.failures_per_1000_node_days
-    return GPU_MTBF_S / run.gpus if rate is None else 1000 * DAY_S / max(rate * nodes, 1e-9) if rate else math.inf
+    if rate is None:
+        return GPU_MTBF_S / run.gpus
+    return 1000 * DAY_S / max(rate * nodes, 1e-9) if rate else math.inf
 
 
 def checkpoint_bytes(run: Run) -> float:

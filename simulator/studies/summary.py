@@ -37,6 +37,7 @@ def summarize(run: Run) -> dict[str, Any]:
     """Seconds, bytes and fractions, with None for what does not apply."""
     scenario, job, memory = run.scenario, run.job, run.memory
     limits, money, reliability = bottlenecks(run), cost(run), goodput(run)
+    doubt, expected_s = step_time_range(run), expected_time_s(run)
     return {
         "name": title(scenario),
         "gpus": run.gpus,
@@ -51,7 +52,7 @@ def summarize(run: Run) -> dict[str, Any]:
         },
         "layout": describe_layout(run),
         "step_time_s": run.step.time_s,
-        **step_time_range(run),
+        **doubt,
         "samples_per_s": run.samples_per_s,
         "tokens_per_s": run.tokens_per_s,
         "mfu": run.mfu,
@@ -59,6 +60,8 @@ def summarize(run: Run) -> dict[str, Any]:
         "breakdown_s": run.step.breakdown_s,
         "training_steps": run.training_steps,
         "training_time_s": run.training_time_s,
+        "expected_time_s": expected_s,
+        "expected_time_range_s": expected_s and [expected_s * s / run.step.time_s for s in doubt["step_time_range_s"]],
         "memory": {
             "peak_bytes": memory.peak_bytes,
             "capacity_bytes": memory.capacity_bytes,
@@ -73,7 +76,7 @@ def summarize(run: Run) -> dict[str, Any]:
         "bisection": _bisection(run, limits),
         "bottlenecks": limits,
         "faults": _faults(run),
-        "sooner": _sooner(run),
+        "sooner": _sooner(run.gpus, expected_s),
         "cost": money,
         "reliability": reliability,
         "assumptions": weightiest_assumptions(run, limits, money),
@@ -89,12 +92,11 @@ def _bisection(run: Run, limits: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _sooner(run: Run) -> dict[str, Any] | None:
+def _sooner(gpus: int, time_s: float | None) -> dict[str, Any] | None:
     """For a run of over twice `SOONER_S`, the GPUs that would finish in that time if each kept its present rate."""
-    time_s = expected_time_s(run)
     if not time_s or time_s <= 2 * SOONER_S:
         return None
-    return {"time_s": SOONER_S, "gpus_at_this_rate": math.ceil(run.gpus * time_s / SOONER_S)}
+    return {"time_s": SOONER_S, "gpus_at_this_rate": math.ceil(gpus * time_s / SOONER_S)}
 
 
 def _faults(run: Run) -> dict[str, Any] | None:

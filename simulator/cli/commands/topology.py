@@ -18,12 +18,11 @@ def command(
 ) -> None:
     """Show a network's parts, diameter and bisection."""
     from simulator.api.networks import load_topology
-    from simulator.topology.graphs import write_graphml
 
     built = load_topology(topology, gpus, changes(sets))
     check_outputs([plot, graphml], built.hardware.files)
     if plot:
         built.write_plot(plot)
     if graphml:
-        write_graphml(built.graph, graphml)
+        built.write_graphml(graphml)
     show(built, as_json)
