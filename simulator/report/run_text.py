@@ -58,12 +58,16 @@ def _split(layout: Data) -> str:
     if pp == 1:
         return ""
     runs = [(count, list(stages)) for count, stages in groupby(range(pp), lambda stage: sum(chunks[stage::pp]))]
-    split = ", ".join(
-        f"{count} on {'stage ' * (first == 0)}{first}" + (f"-{rest[-1]}" if rest else "")
-        for count, (first, *rest) in runs
-    )
+    split = ", ".join(f"{count} on {_stage_numbers(stages)}" for count, stages in runs)
     each = f"; {layout['virtual_stages']} chunks a stage" * (layout["virtual_stages"] > 1)
     return f"{sum(chunks)} over {pp} stages: {split if len(runs) > 1 else f'{runs[0][0]} each'}{each}"
+
+
+def _stage_numbers(stages: list[int]) -> str:
+    """Only the first run of stages needs the noun."""
+    first, *rest = stages
+    noun = f"stage{'s' * bool(rest)} " * (first == 0)
+    return f"{noun}{first}-{rest[-1]}" if rest else f"{noun}{first}"
 
 
 def _batch(layout: Data) -> str:

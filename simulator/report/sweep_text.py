@@ -57,7 +57,7 @@ def _baseline(sweep: Data) -> str:
     """Which kind of scaling this is, and what speedup is measured against."""
     kind = f"{sweep['scaling'].capitalize()} scaling{' with the best layout at each point' * sweep['best_layout']}"
     if not (baseline := sweep["baseline"]):
-        return f"{kind}. No point both runs and fits in memory, so there is no speedup."
+        return "No point both runs and fits in memory, so there is no speedup."
     if not _is_by_size(sweep):
         return f"Speedup is against {_point(sweep, baseline)}{', each with its best layout' * sweep['best_layout']}."
     whose = "every series " * (len(sweep["efficient"]) > 1)
