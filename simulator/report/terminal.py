@@ -66,9 +66,9 @@ def spaced(parts: Iterable[RenderableType]) -> Group:
     return Group(*[each for part in parts for each in ("", part)][1:])
 
 
-def as_string(report: RenderableType) -> str:
+def as_string(report: RenderableType, width: int = WIDTH) -> str:
     """A report without colour."""
-    return _captured(report, Console(file=io.StringIO(), width=WIDTH, color_system=None, force_jupyter=False))
+    return _captured(report, Console(file=io.StringIO(), width=width, color_system=None, force_jupyter=False))
 
 
 def print_report(report: RenderableType) -> None:
