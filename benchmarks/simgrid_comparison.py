@@ -17,7 +17,8 @@ import simpy
 from simulator.api.collectives import collective
 from simulator.api.networks import load_topology
 from simulator.engine.links import Lanes, SharedLinks
-from simulator.network.sharing import LinkClasses
+from simulator.network.classes import LinkClasses
+from simulator.network.sharing import Sharing
 
 AGREEMENT = 1e-6
 LEAST_SPEEDUP = 10
@@ -59,9 +60,8 @@ def in_our_engine(topology, pairs, sizes):
     routes, started = routes_of(topology, pairs), time.process_time()
     classes, env, finished_s = LinkClasses(topology.machine.network, routes), simpy.Environment(), np.zeros(len(pairs))
     rivals = [sum(1 << other for other in met if other != i) for i, met in enumerate(classes.meets)]
-    links = SharedLinks(
-        env, Lanes(classes, topology.capacities.payload_rate(classes.example), range(len(pairs)), rivals)
-    )
+    share = Sharing(classes).at(topology.capacities.payload_rate(classes.example))
+    links = SharedLinks(env, Lanes(share, range(len(pairs)), rivals))
 
     def note(flow):
         finished_s[flow] = env.now

@@ -53,7 +53,16 @@ def test_the_one_slow_link_of_a_graph_is_named_first():
     assert (slow["alike"], others["alike"], others["full_s"]) == (1, 5, 0)
     assert slow["load"] == pytest.approx(4 * others["load"])
     assert slow["mostly"] == {"traffic": "dp", "op": "all_reduce", "share": 1}
+    assert slow["when_full"] == {"traffic": "dp", "op": "all_reduce", "share": pytest.approx(1)}
+    assert others["when_full"] is None
     assert "slow" in set(result.links.iloc[0][["source", "target"]])
+
+
+def test_a_full_link_shared_with_another_job_is_half_this_job_s():
+    hottest = simulate(two_leaves(8, {"faults.other_job": {"gpus": 8, "placement": "interleaved"}})).link_study
+    uplink = next(link for link in hottest.to_dict()["links"]["hottest"] if link["tier"] == "uplinks")
+    assert uplink["mostly"]["share"] == 1
+    assert uplink["when_full"]["share"] == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("what_if", [{}, {"uplinks": 0.5}])

@@ -11,16 +11,14 @@ from simulator.network.sharing import Shares
 from simulator.workload.instructions import Collective, Compute, Launch, Receive, Wait
 
 
-class OneLink:
+def one_link(in_flight):
     """Every route is the same link, which carries a byte a second."""
-
-    def share(self, in_flight, capacity):
-        return Shares([1 / len(in_flight)] * len(in_flight), np.array([0]))
+    return Shares([1 / len(in_flight)] * len(in_flight), np.array([0]))
 
 
 def lanes(count, shared=True):
     rivals = [(2**count - 1) ^ (1 << lane) if shared else 0 for lane in range(count)]
-    return Lanes(OneLink(), np.ones(1), [0] * count, rivals)
+    return Lanes(one_link, [0] * count, rivals)
 
 
 def exchange(lane, size_bytes, latency_s=0.0, parties=1, receivers=()):
@@ -43,7 +41,7 @@ def test_transfers_share_a_link_only_while_both_are_in_flight():
     second = Cohort("second", [work(1), SUM], {SUM: exchange(1, 1)})
     outcome = run([first, second], lanes(2))
     assert [sum(seconds.values()) for seconds in outcome.seconds] == pytest.approx([5, 3])
-    assert outcome.full_seconds == pytest.approx([5])
+    assert {len(each.paces): seconds for each, seconds in outcome.solutions.items()} == pytest.approx({1: 3, 2: 2})
 
 
 def test_a_cohort_that_runs_ahead_still_meets_transfers_at_the_right_time():

@@ -8,8 +8,9 @@ from networks import GIB, RATE, grid, ideal, own, shipped
 from simulator import load_scenario, simulate
 from simulator.errors import InputError
 from simulator.network import sharing
+from simulator.network.classes import LinkClasses
+from simulator.network.fairness import max_min_rates
 from simulator.network.network import CORE, UPLINKS
-from simulator.network.sharing import max_min_rates
 from simulator.run.survey import survey
 from simulator.topology.edges import TIERS
 from simulator.topology.graphs import read_graphml, write_graphml
@@ -214,16 +215,37 @@ def test_scattered_nodes_under_thin_uplinks_blame_the_uplinks():
     assert result.to_dict()["bottlenecks"][0]["resource"] == "uplinks"
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_solving_a_few_links_at_a_time_gives_the_shares_of_all_at_once(seed, monkeypatch):
-    monkeypatch.setattr(sharing, "LINKS_PER_TURN", 2)
+def scattered_routes(seed, count, flows):
+    """Routes of a few flows each, of unequal sizes, on a thin fabric with hashed paths."""
     machine = ideal(128, fabric={"routing": "ecmp", "nodes_per_leaf": 16, "oversubscription": 2}).machine
     rng, gpus = np.random.default_rng(seed), machine.vertex_of_rank
-    pairs = [rng.choice(gpus, (2, 1), replace=False) for _ in range(200)]
-    routes = [machine.router.route(source, target, np.ones(1)) for source, target in pairs]
-    classes, line_rate = sharing.LinkClasses(machine.network, routes), machine.network.line_rate
-    owner = np.repeat(np.arange(len(routes)), [len(route.links) for route in routes])
-    columns = (np.concatenate([getattr(route, name) for route in routes]) for name in ("links", "share", "connections"))
-    rates = classes.share(range(len(routes)), line_rate[classes.example]).rates
-    assert rates == pytest.approx(max_min_rates(owner, *columns, line_rate))
+    ends = [rng.choice(gpus, (2, flows), replace=False) for _ in range(count)]
+    return machine.network, [machine.router.route(*pair, rng.uniform(0.1, 1, flows)) for pair in ends]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("count", "flows"), [(200, 1), (12, 40)])
+def test_solving_a_few_links_at_a_time_gives_the_shares_of_all_at_once(seed, count, flows, monkeypatch):
+    monkeypatch.setattr(sharing, "FIRST_LINKS", 1 - count)
+    network, routes = scattered_routes(seed, count, flows)
+    classes, in_flight = LinkClasses(network, routes), (*range(count), 0)
+    flying = [routes[index] for index in in_flight]
+    owner = np.repeat(np.arange(len(flying)), [len(route.links) for route in flying])
+    link, share = (np.concatenate([getattr(route, name) for route in flying]) for name in ("links", "share"))
+    connections = share / np.array([route.flows.share.mean() for route in flying])[owner]
+    expected = max_min_rates(owner, link, share, connections, network.line_rate)
+    rates, full = sharing.Sharing(classes).at(network.line_rate[classes.example])(in_flight)
+    assert rates == pytest.approx(expected)
+    filled = np.bincount(link, expected[owner] * share, network.link_count) > network.line_rate * (1 - 1e-6)
+    assert set(full) == set(classes.class_of[filled])
     assert len(np.unique(np.round(rates))) > 5
+
+
+def test_shares_do_not_depend_on_what_was_solved_before():
+    network, routes = scattered_routes(0, 12, 40)
+    classes, rng = LinkClasses(network, routes), np.random.default_rng(0)
+    capacity = network.line_rate[classes.example]
+    used = sharing.Sharing(classes).at(capacity)
+    for _ in range(40):
+        in_flight = tuple(np.flatnonzero(rng.random(12) < 0.8).tolist())
+        assert used(in_flight).rates == sharing.Sharing(classes).at(capacity)(in_flight).rates

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import simpy
 
-from simulator.arrays import Floats
 from simulator.engine.exchanges import Exchange, Exchanges, Move
-from simulator.engine.links import Lanes
+from simulator.engine.links import Lanes, Solution
 from simulator.engine.streams import Job, Milestones, Stream
 from simulator.workload.instructions import Collective, Compute, Instruction, Launch, Pause, Wait
 
@@ -49,8 +48,8 @@ class Outcome:
     seconds: list[defaultdict[str, float]]
     """Per cohort, time by activity. It adds up to when that cohort finished."""
     runs: Counter[Exchange]
-    full_seconds: Floats
-    """Per class of links, the time spent full."""
+    solutions: dict[Solution, float]
+    """Each way in which the links were shared, and for how long."""
     spans: list[Span]
 
 
@@ -72,7 +71,7 @@ def run(cohorts: Sequence[Cohort], lanes: Lanes, interference: float = 0.0, reco
         max(runner.end_s for runner in runners),
         [runner.seconds for runner in runners],
         runs,
-        lanes.take_full_seconds(),
+        lanes.take_seconds(),
         sorted((span for runner in runners for span in runner.spans), key=lambda span: span.end_s),
     )
 

@@ -93,11 +93,11 @@ class Exchanges:
             runs[course.exchange] += course.runs
             if course.duration_s is not None:
                 for move in (move for branch in course.branches for move in branch):
-                    self.lanes.sharing(1 << move.lane).seconds += course.runs * self._alone_s(move)
+                    self.lanes.solution(1 << move.lane).seconds += course.runs * self._alone_s(move)
         return runs
 
     def _alone_s(self, move: Move) -> float:
-        [(_, rate)] = self.lanes.sharing(1 << move.lane).paces
+        [(_, rate)] = self.lanes.solution(1 << move.lane).paces
         return move.size_bytes / rate
 
     def _plan(self, exchange: Exchange, dimension: str, launched: bool) -> _Course:

@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import simpy
 
-from simulator.arrays import Floats, Ints
-from simulator.network.sharing import LinkClasses
+from simulator.arrays import Ints
+from simulator.network.sharing import Share
 
 _TIE = 1 + 1e-9
 
 
 @dataclass(eq=False, slots=True)
-class _Sharing:
+class Solution:
     """The solution for one set of lanes, and how long it has applied."""
 
     paces: list[tuple[int, float]]
@@ -27,20 +26,20 @@ class _Sharing:
 class Lanes:
     """A lane is a route that carries one transfer at a time. Sets of lanes are bit masks."""
 
-    def __init__(self, classes: LinkClasses, capacity: Floats, routes: Sequence[int], rivals: Sequence[int]):
-        self.classes, self.capacity, self.routes = classes, capacity, routes
+    def __init__(self, share: Share, routes: Sequence[int], rivals: Sequence[int]) -> None:
+        self.share, self.routes = share, routes
         self.rivals = rivals
         """For each lane, the others that can be in flight with it and share a link."""
-        self._solved: dict[int, _Sharing] = {}
+        self._solved: dict[int, Solution] = {}
 
-    def sharing(self, mask: int) -> _Sharing:
+    def solution(self, mask: int) -> Solution:
         if mask not in self._solved:
             lanes = list(_members(mask))
-            rates, full = self.classes.share([self.routes[i] for i in lanes], self.capacity)
-            self._solved[mask] = _Sharing(list(zip(lanes, rates, strict=True)), full)
+            rates, full = self.share(tuple([self.routes[i] for i in lanes]))
+            self._solved[mask] = Solution(list(zip(lanes, rates, strict=True)), full)
         return self._solved[mask]
 
-    def reached(self, changed: int, active: int) -> Iterator[_Sharing]:
+    def reached(self, changed: int, active: int) -> Iterator[Solution]:
         """The solution for each set of active lanes that hangs together and holds a changed one."""
         while changed:
             reached = frontier = changed & -changed
@@ -49,14 +48,13 @@ class Lanes:
                 new = self.rivals[lowest.bit_length() - 1] & active & ~reached
                 reached, frontier = reached | new, frontier ^ lowest | new
             changed &= ~reached
-            yield self.sharing(reached)
+            yield self.solution(reached)
 
-    def take_full_seconds(self) -> Floats:
-        """How long each class of links has been full since this was last asked."""
-        seconds = np.zeros(len(self.capacity))
-        for sharing in self._solved.values():
-            seconds[sharing.full] += sharing.seconds
-            sharing.seconds = 0.0
+    def take_seconds(self) -> dict[Solution, float]:
+        """How long each solution has applied since this was last asked."""
+        seconds = {solution: solution.seconds for solution in self._solved.values() if solution.seconds}
+        for solution in seconds:
+            solution.seconds = 0.0
         return seconds
 
 
@@ -71,7 +69,7 @@ def _members(mask: int) -> Iterator[int]:
 class _Spell:
     """A solution in force: since when, and the timer of its first finisher."""
 
-    sharing: _Sharing
+    solution: Solution
     since_s: float
     length_s: float
     timer: simpy.Event
@@ -100,7 +98,7 @@ class SharedLinks:
         if self.lanes.rivals[lane] & self._active:
             self._change(1 << lane)
         else:
-            self._share(self.lanes.sharing(1 << lane))
+            self._share(self.lanes.solution(1 << lane))
 
     def _change(self, mask: int) -> None:
         if not self._changed:
@@ -109,34 +107,34 @@ class SharedLinks:
 
     def _share_changed(self, _: simpy.Event) -> None:
         changed, self._changed = self._changed & self._active, 0
-        for sharing in self.lanes.reached(changed, self._active):
-            self._share(sharing)
+        for solution in self.lanes.reached(changed, self._active):
+            self._share(solution)
 
-    def _share(self, sharing: _Sharing) -> None:
+    def _share(self, solution: Solution) -> None:
         left, spells, now, first_s = self._left_bytes, self._spells, self.env.now, math.inf
-        for lane, rate in sharing.paces:
+        for lane, rate in solution.paces:
             if (earlier := spells[lane]) is not None:
                 earlier.timer.callbacks.clear()
                 self._settle(earlier, now - earlier.since_s)
             if (ends_s := left[lane] / rate) < first_s:
                 first_s = ends_s
         first_s = max(first_s, 0.0)
-        spell = _Spell(sharing, now, first_s, simpy.Timeout(self.env, first_s))
+        spell = _Spell(solution, now, first_s, simpy.Timeout(self.env, first_s))
         spell.timer.callbacks.append(partial(self._finish, spell))
-        for lane, _ in sharing.paces:
+        for lane, _ in solution.paces:
             spells[lane] = spell
 
     def _settle(self, spell: _Spell, elapsed_s: float) -> None:
         """Credit the progress of every lane that followed that solution."""
         left, spells = self._left_bytes, self._spells
-        spell.sharing.seconds += elapsed_s
-        for lane, rate in spell.sharing.paces:
+        spell.solution.seconds += elapsed_s
+        for lane, rate in spell.solution.paces:
             left[lane] -= rate * elapsed_s
             spells[lane] = None
 
     def _finish(self, spell: _Spell, _: simpy.Event) -> None:
         left, within_s = self._left_bytes, spell.length_s * _TIE
-        finishers = [lane for lane, rate in spell.sharing.paces if left[lane] / rate <= within_s]
+        finishers = [lane for lane, rate in spell.solution.paces if left[lane] / rate <= within_s]
         self._settle(spell, spell.length_s)
         rivals = 0
         for lane in finishers:

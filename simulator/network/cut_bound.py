@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from simulator.arrays import Floats, Ints, totals
-from simulator.network.flows import Loads
+from simulator.network.flows import Loads, summed
 from simulator.network.routing import Router
 from simulator.network.twins import UNREACHABLE, TwinGraph
 
@@ -27,7 +27,7 @@ def lower_bounds(router: Router, accelerators: Ints, line_rate: Floats) -> Itera
     start = twins.class_of[accelerators]
 
     def bound(parts: Iterable[Loads]) -> float:
-        load = sum(totals(part.link // 2, part.share, network.link_count // 2) for part in parts)
+        load = summed(parts, network).reshape(-1, 2).sum(axis=1)
         return _whole_links(len(accelerators) // 2 / float(np.max(load / line_rate[::2])), line_rate)
 
     grid = router.fabric.grid or (router.scale_up.grid if not len(router.ports) else None)
@@ -38,7 +38,7 @@ def lower_bounds(router: Router, accelerators: Ints, line_rate: Floats) -> Itera
     if (dragonfly := router.fabric.dragonfly) and dragonfly.hubs.any():
         access, arrived = _to_nearest(twins, accelerators, dragonfly.routers)
         load = dragonfly.to_hubs(arrived)
-        yield bound([access, Loads(np.arange(len(load)), load, load)])
+        yield bound([access, Loads(np.arange(len(load)), load)])
         return
 
     height = twins.distances(start, 0 * start)[:, 0]
@@ -54,7 +54,7 @@ def _to_nearest(twins: TwinGraph, accelerators: Ints, routers: Ints) -> tuple[Lo
     """Every accelerator's unit on its way to the nearest router, and how much that leaves at each vertex."""
     network, ones = twins.network, np.ones(len(accelerators))
     table = twins.distances(twins.class_of[routers], 0 * routers)
-    access = twins.spread(table, twins.class_of[accelerators], 0 * accelerators, ones, ones)
+    access = twins.spread(table, twins.class_of[accelerators], 0 * accelerators, ones)
     arrived = totals(accelerators, ones, network.vertex_count)
     for end, sign in ((network.head, 1), (network.tail, -1)):
         arrived += sign * totals(end[access.link], access.share, network.vertex_count)
@@ -70,7 +70,7 @@ def _to_hubs(twins: TwinGraph, start: Ints, hubs: Ints) -> Loads:
     share = np.tile(weight / weight.sum(), len(start))
     columns = np.arange(len(hubs))
     table = twins.distances(hubs, columns)
-    return twins.spread(table, np.repeat(start, len(hubs)), np.tile(columns, len(start)), share, share)
+    return twins.spread(table, np.repeat(start, len(hubs)), np.tile(columns, len(start)), share)
 
 
 def _whole_links(bound: float, line_rate: Floats) -> float:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from simulator.arrays import Bools, Floats, Ints, mix, place_among_equals, present, relabel, totals
-from simulator.network.flows import Flows, Loads
+from simulator.arrays import Bools, Floats, Ints, place_among_equals, present, relabel, totals
+from simulator.network.flows import Flows, Loads, summed
 from simulator.network.network import CORE, UPLINKS, Network
 
 _DETOUR_SHARES = np.linspace(0, 1, 65)
@@ -60,17 +60,13 @@ class Dragonfly:
         for part, anywhere in ((flows.where(near), False), (flows.where(~near), True)):
             if not len(part.source):
                 continue
-            direct = np.array(self._summed(self.shortest(part)))
-            around = direct
-            if self.hubs.any() or not anywhere:
-                around = np.array([self._detours(part, each, anywhere) for each in (part.share, part.connections)])
-            used = np.flatnonzero(direct[0] + around[0])
-            loads = [each[0, used] / self.network.line_rate[used] for each in (direct, around)]
+            direct = summed(self.shortest(part), self.network)
+            around = self._detours(part, anywhere) if self.hubs.any() or not anywhere else direct
+            used = np.flatnonzero(direct + around)
+            loads = [each[used] / self.network.line_rate[used] for each in (direct, around)]
             worst = np.array([((1 - share) * loads[0] + share * loads[1]).max() for share in _DETOUR_SHARES])
             share = _DETOUR_SHARES[np.argmax(worst <= max(worst.min(), harmless) * (1 + 1e-9))]
-            blend = (1 - share) * direct + share * around
-            used = np.flatnonzero(blend[0])
-            yield Loads(used, blend[0, used], blend[1, used])
+            yield Loads(used, (1 - share) * direct[used] + share * around[used])
 
     def to_hubs(self, amount: Floats, anywhere: bool = True) -> Floats:
         """The load on each link when every vertex deals its amount evenly to the hubs, or to its own group."""
@@ -88,10 +84,10 @@ class Dragonfly:
         load[self.far] += crossing
         return load
 
-    def _detours(self, flows: Flows, amount: Floats, anywhere: bool) -> Floats:
+    def _detours(self, flows: Flows, anywhere: bool) -> Floats:
         """From the sources to the hubs, and on to the targets by the way that those would reach the hubs."""
         count = self.network.vertex_count
-        out, back = (self.to_hubs(totals(ends, amount, count), anywhere) for ends in (flows.source, flows.target))
+        out, back = (self.to_hubs(totals(ends, flows.share, count), anywhere) for ends in flows[:2])
         return np.asarray(out + back[np.arange(len(back)) ^ 1])
 
     def _inside_groups(self, sent: Floats, shares: Floats) -> Floats:
@@ -102,12 +98,8 @@ class Dragonfly:
         group, source, target = np.nonzero(self._missing & (moved > 0))
         if len(group):
             ends, lost = (self.router_at[group, source], self.router_at[group, target]), moved[group, source, target]
-            load += self._summed(self.shortest(Flows(*ends, lost, lost, mix(*ends))))[0]
+            load += summed(self.shortest(Flows(*ends, lost)), self.network)
         return load
-
-    def _summed(self, parts: Iterable[Loads]) -> tuple[Floats, Floats]:
-        link, share, connections = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return totals(link, share, self.network.link_count), totals(link, connections, self.network.link_count)
 
 
 def _parts(pair: tuple[Ints, ...], rate: Floats, shape: tuple[int, ...]) -> tuple[Floats, Bools]:

@@ -7,36 +7,40 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.arrays import Bools, Floats, Hashes, Ints, compacted, totals
+from simulator.arrays import Bools, Floats, Ints, compacted
 from simulator.network.network import Network
 
 
 class Flows(NamedTuple):
-    """Who sends to whom. `share` is bytes per byte of payload; `connections` is how many carry them."""
+    """Who sends to whom. `share` is bytes per byte of payload."""
 
     source: Ints
     target: Ints
     share: Floats
-    connections: Floats
-    key: Hashes
-    """What ECMP hashes."""
 
     def where(self, chosen: Bools | Ints) -> "Flows":
         if chosen.dtype == bool and chosen.all():
             return self
-        return Flows(*(column[chosen] for column in self))  # type: ignore[arg-type]
+        return Flows(self.source[chosen], self.target[chosen], self.share[chosen])
 
     def between(self, source: Ints, target: Ints) -> "Flows":
         """The same traffic on one leg of its way, less the flows that have nowhere to go on that leg."""
-        return self._replace(source=source, target=target).where(source != target)
+        return Flows(source, target, self.share).where(source != target)
 
 
 class Loads(NamedTuple):
-    """Bytes per byte of payload, and flows, on some links. A link may appear more than once."""
+    """Bytes per byte of payload on some links. A link may appear more than once."""
 
     link: Ints
     share: Floats
-    connections: Floats
+
+
+def summed(parts: Iterable[Loads], network: Network) -> Floats:
+    """The load on every link."""
+    total = np.zeros(network.link_count)
+    for part in parts:
+        np.add.at(total, part.link, part.share)
+    return total
 
 
 class Peak(NamedTuple):
@@ -53,7 +57,8 @@ class Route:
 
     links: Ints
     share: Floats
-    connections: Floats
+    flow_share: Floats
+    """For each plane of the network, the share that one of the flows there carries on average."""
     flows: Flows
     network: Network
 
@@ -66,10 +71,3 @@ class Route:
         most = np.zeros(len(kinds))
         np.maximum.at(most, kind, self.share)
         return [Peak(i // 2, bool(i % 2), share) for i, share in zip(kinds.tolist(), most.tolist(), strict=True)]
-
-    @classmethod
-    def summing(cls, parts: Iterable[Loads], flows: Flows, network: Network) -> "Route":
-        empty = Loads(np.empty(0, dtype=np.int64), np.empty(0), np.empty(0))
-        link, share, connections = (np.concatenate(column) for column in zip(empty, *parts, strict=True))
-        used, link = compacted(link)
-        return cls(used, totals(link, share), totals(link, connections), flows, network)

@@ -60,9 +60,8 @@ class Grid:
                 going = np.flatnonzero(part)
                 if len(going):
                     start = [coordinate[going] for coordinate in at]
-                    amounts = [amount[going] * part[going] for amount in (flows.share, flows.connections)]
-                    share, connections = (self._along(axis, back, start, hops[going], a) for a in amounts)
-                    yield from self._on_links(axis, back, share, connections)
+                    share = self._along(axis, back, start, hops[going], flows.share[going] * part[going])
+                    yield from self._on_links(axis, back, share)
             at[axis + 1] = goal[axis + 1]
 
     def all_pairs(self, weight: Floats) -> Iterator[Loads]:
@@ -82,8 +81,7 @@ class Grid:
                 behind = [array[..., ::-1] for array in ahead]
                 lines[1, grid, ..., :side] = _forward_load(behind[0], behind[1], self.wraps[grid, axis])[..., ::-1]
             for back in (0, 1):
-                load = np.moveaxis(lines[back], -1, axis + 1)
-                yield from self._on_links(axis, back, load, load)
+                yield from self._on_links(axis, back, np.moveaxis(lines[back], -1, axis + 1))
 
     def _ways(self, grid: Ints, axis: int, start: Ints, goal: Ints) -> Iterator[tuple[int, Floats, Ints]]:
         """For each direction: the part of each flow that takes it, and for how many hops."""
@@ -106,17 +104,17 @@ class Grid:
             change += sign * totals(cell, amount, len(change))
         return np.delete(change.reshape(shape).cumsum(axis=axis + 1), -1, axis=axis + 1)
 
-    def _on_links(self, axis: int, back: int, share: Floats, connections: Floats) -> Iterator[Loads]:
+    def _on_links(self, axis: int, back: int, share: Floats) -> Iterator[Loads]:
         """Traffic that meets a failed link goes round it by the shortest paths, and carries on."""
-        used = connections > 1e-9 * connections.max()
+        used = share > 1e-9 * share.max()
         link = self.link_at[axis, back]
         whole, broken = used & (link >= 0), np.nonzero(used & (link < 0))
-        yield Loads(link[whole], share[whole], connections[whole])
+        yield Loads(link[whole], share[whole])
         if len(broken[0]):
             beyond = list(broken)
             beyond[axis + 1] = (broken[axis + 1] + 1 - 2 * back) % self.sides[broken[0], axis]
             source, target = self.vertex_at[broken], self.vertex_at[tuple(beyond)]
-            yield from self.detour(Flows(source, target, share[broken], connections[broken], mix(source)))
+            yield from self.detour(Flows(source, target, share[broken]))
 
 
 def _forward_load(senders: Floats, receivers: Floats, wraps: bool) -> Floats:

@@ -15,6 +15,7 @@ from simulator.topology.edges import KINDS, TIERS
 
 ACCELERATOR, NIC, SWITCH, CPU = range(len(KINDS))
 SCALE_UP, PCIE, NIC_TIER, UPLINKS, CORE, FABRIC = range(len(TIERS))
+PLANES = ("scale-up", "host", "fabric")
 
 
 class Network:
@@ -81,6 +82,11 @@ class Network:
     def outside(self) -> Bools:
         """Per link, whether it lies between nodes."""
         return np.asarray(~self.fast & (self.tier != PCIE))
+
+    @cached_property
+    def plane(self) -> Ints:
+        """Per link, which of `PLANES` it belongs to."""
+        return np.where(self.fast, 0, 1 + self.outside)
 
     @cached_property
     def link_type(self) -> Ints:

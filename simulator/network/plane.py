@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from simulator.arrays import Bools, Ints, place_among_equals, present, totals
+from simulator.arrays import Bools, Hashes, Ints, place_among_equals, present, totals
 from simulator.errors import InputError
 from simulator.network.dragonfly import Dragonfly
 from simulator.network.flows import Flows, Loads
@@ -21,8 +21,8 @@ class Plane:
     with the leaves and not with the GPUs. Separate components share the columns of one table.
     """
 
-    def __init__(self, network: Network, links: Ints, terminals: Ints, relays: Bools, hashed: bool = False):
-        self.network, self.links, self.relays, self.hashed = network, links, relays, hashed
+    def __init__(self, network: Network, links: Ints, terminals: Ints, relays: Bools) -> None:
+        self.network, self.links, self.relays = network, links, relays
         self.component = network.components(links)
         tail, head = network.tail[links], network.head[links]
         degree = np.bincount(tail, minlength=network.vertex_count)
@@ -75,19 +75,23 @@ class Plane:
             return np.equal(self.component[source], self.component[target])
         return self.hops(source, target) < UNREACHABLE
 
-    def route(self, flows: Flows) -> Iterator[Loads]:
-        """The loads of flows between terminals that this plane joins."""
+    def route(self, flows: Flows, key: Hashes | None = None) -> Iterator[Loads]:
+        """The loads of flows between terminals that this plane joins.
+
+        Under ECMP, `key` has a row for each flow, with the hash of each path that the flow is split over.
+        """
         for link, direction in ((self.uplink[flows.source], 0), (self.uplink[flows.target], 1)):
             hanging = link >= 0
-            yield Loads(link[hanging] ^ direction, flows.share[hanging], flows.connections[hanging])
-        inner = flows.between(self.anchor[flows.source], self.anchor[flows.target])
+            yield Loads(link[hanging] ^ direction, flows.share[hanging])
+        start, end = self.anchor[flows.source], self.anchor[flows.target]
+        inner = flows.between(start, end)
         if not len(inner.source):
             return
         if self.grid:
             yield from self.grid.route(inner)
-        elif self.hashed:
-            for flow, link in self.twins.hashed(self.table, inner.source, self.column[inner.target], inner.key):
-                yield Loads(link, inner.share[flow], inner.connections[flow])
+        elif key is not None:
+            column = self.column[inner.target]
+            yield from self.twins.hashed(self.table, inner.source, column, inner.share, key[start != end])
         elif self.dragonfly:
             leaving = self.uplink[flows.source] >= 0
             sent = totals(self.uplink[flows.source[leaving]], flows.share[leaving], self.network.link_count)
@@ -97,7 +101,7 @@ class Plane:
 
     def _spread(self, flows: Flows) -> Iterator[Loads]:
         start, column = self.twins.class_of[flows.source], self.column[flows.target]
-        yield self.twins.spread(self.table, start, column, flows.share, flows.connections)
+        yield self.twins.spread(self.table, start, column, flows.share)
 
 
 def route_anywhere(network: Network, links: Ints, flows: Flows) -> Iterator[Loads]:
@@ -109,4 +113,4 @@ def route_anywhere(network: Network, links: Ints, flows: Flows) -> Iterator[Load
     for lost in np.flatnonzero(table[start, column] == UNREACHABLE)[:1]:
         ends = " and ".join(network.names[end[lost]] for end in (flows.source, flows.target))
         raise InputError(f"the network is disconnected: no path joins {ends}.", "cluster.topology")
-    yield twins.spread(table, start, column, flows.share, flows.connections)
+    yield twins.spread(table, start, column, flows.share)

@@ -6,18 +6,28 @@ scale-up link leads there (PXN), else by the sender's own.
 """
 
 from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from simulator.arrays import Bools, Floats, Ints, mix, place_among_equals, present, runs
-from simulator.network.flows import Flows, Loads, Route
-from simulator.network.network import ACCELERATOR, CPU, NIC, PCIE, SWITCH, Network
+from simulator.arrays import Bools, Floats, Hashes, Ints, mix, place_among_equals, present, runs
+from simulator.network.flows import Flows, Loads, Route, summed
+from simulator.network.network import ACCELERATOR, CPU, NIC, PCIE, PLANES, SWITCH, Network
 from simulator.network.plane import Plane, route_anywhere
 from simulator.network.twins import UNREACHABLE
 from simulator.scenario.cluster import Fabric
 
 # Beyond this, connections are not split further: so many flows already spread evenly.
 MAX_HASHED_FLOWS = 2**21
+
+
+class _Leg(NamedTuple):
+    """Flows on one part of their way. With no plane they go by any links."""
+
+    plane: Plane | None
+    flows: Flows
+    key: Hashes | None = None
 
 
 class Router:
@@ -34,7 +44,7 @@ class Router:
         self.scale_up = Plane(network, np.flatnonzero(network.fast), network.accelerators, everyone)
         hosts, bridges = np.flatnonzero(kind != SWITCH), np.isin(kind, (SWITCH, CPU))
         self.host = Plane(network, np.flatnonzero(tier == PCIE), hosts, bridges)
-        self.fabric = Plane(network, outside, self.ports, kind == SWITCH, hashed=fabric.routing == "ecmp")
+        self.fabric = Plane(network, outside, self.ports, kind == SWITCH)
         self.domain = network.components(np.flatnonzero(~network.outside))
         self._assign_ports()
         self._cpu = np.full(network.vertex_count, -1)
@@ -94,50 +104,66 @@ class Router:
 
     def route(self, source: Ints, target: Ints, share: Floats) -> Route:
         """The links that these flows load, each flow carrying `share` bytes per byte of payload."""
-        flows = Flows(source, target, share, np.ones(len(source)), mix(self.seed, source, target))
-        flows = flows.between(source, target)
+        flows = Flows(source, target, share).between(source, target)
         local = self.domain[flows.source] == self.domain[flows.target]
-        loads = [*self._inside(flows.where(local)), *self._across(flows.where(~local))]
-        return Route.summing(loads, flows, self.network)
+        planes, sent, count = (self.scale_up, self.host, self.fabric), np.zeros(len(PLANES)), np.zeros(len(PLANES))
 
-    def _inside(self, flows: Flows) -> Iterator[Loads]:
+        def loads() -> Iterator[Loads]:
+            for plane, part, key in chain(self._inside(flows.where(local)), self._across(flows.where(~local))):
+                if not len(part.source):
+                    continue
+                on = planes.index(plane) if plane else slice(None)
+                sent[on] += part.share.sum()
+                count[on] += len(part.source)
+                yield from plane.route(part, key) if plane else self._anywhere(part)
+
+        load = summed(loads(), self.network)
+        links = np.flatnonzero(load > 0)
+        return Route(links, load[links], sent / np.maximum(count, 1), flows, self.network)
+
+    def _inside(self, flows: Flows) -> Iterator[_Leg]:
         if not len(flows.source):
             return
         fast = self.scale_up.joins(flows.source, flows.target)
-        yield from self.scale_up.route(flows.where(fast))
+        yield _Leg(self.scale_up, flows.where(fast))
         if fast.all():
             return
         flows = flows.where(~fast)
         joined = self.host.joins(flows.source, flows.target)
-        yield from self._anywhere(flows.where(~joined))
+        yield _Leg(None, flows.where(~joined))
         flows = flows.where(joined)
         via = np.where(self._cpu[flows.source] >= 0, self._cpu[flows.source], flows.target)
-        yield from self.host.route(flows.between(flows.source, via))
-        yield from self.host.route(flows.between(via, flows.target))
+        yield _Leg(self.host, flows.between(flows.source, via))
+        yield _Leg(self.host, flows.between(via, flows.target))
 
-    def _across(self, flows: Flows) -> Iterator[Loads]:
+    def _across(self, flows: Flows) -> Iterator[_Leg]:
         attached = (self.port_count[flows.source] > 0) & (self.port_count[flows.target] > 0)
-        yield from self._anywhere(flows.where(~attached))
+        yield _Leg(None, flows.where(~attached))
         flows = flows.where(attached)
         if not len(flows.source):
             return
         stripes = np.maximum(self.port_count[flows.source], self.port_count[flows.target])
-        flows, stripe = _split(flows, stripes, connections=1.0)
+        flow, stripe = runs(stripes)
+        flows = flows._replace(share=flows.share / stripes).where(flow)
         way_out, way_in = self._choose_ports(flows.source, flows.target, stripe)
-        joined = self.fabric.joins(way_out, way_in)
-        yield from self._anywhere(flows.where(~joined))
-        flows, way_out, way_in = flows.where(joined), way_out[joined], way_in[joined]
+        if not (joined := self.fabric.joins(way_out, way_in)).all():
+            yield _Leg(None, flows.where(~joined))
+            flows, stripe, way_out, way_in = flows.where(joined), stripe[joined], way_out[joined], way_in[joined]
 
         sender, receiver = self._forwarder(flows.source, way_out), self._forwarder(flows.target, way_in)
         yield from self._inside(flows.between(flows.source, sender))
-        yield from self.host.route(flows.between(sender, way_out))
-        crossing = flows.between(way_out, way_in)
-        paths = min(self.settings.flows_per_connection, MAX_HASHED_FLOWS // max(len(crossing.source), 1))
-        if self.fabric.hashed and paths > 1:
-            crossing, _ = _split(crossing, np.full(len(crossing.source), paths), connections=1 / paths)
-        yield from self.fabric.route(crossing)
-        yield from self.host.route(flows.between(way_in, receiver))
+        yield _Leg(self.host, flows.between(sender, way_out))
+        yield _Leg(self.fabric, Flows(way_out, way_in, flows.share), self._hashes(flows, stripe))
+        yield _Leg(self.host, flows.between(way_in, receiver))
         yield from self._inside(flows.between(receiver, flows.target))
+
+    def _hashes(self, flows: Flows, stripe: Ints) -> Hashes | None:
+        """Under ECMP, what is hashed for each path of each connection."""
+        if self.settings.routing != "ecmp":
+            return None
+        paths = min(self.settings.flows_per_connection, MAX_HASHED_FLOWS // max(len(stripe), 1))
+        key = mix(mix(self.seed, flows.source, flows.target), stripe)[:, None]
+        return mix(key, np.arange(paths)) if paths > 1 else key
 
     def _choose_ports(self, source: Ints, target: Ints, stripe: Ints) -> tuple[Ints, Ints]:
         way_out = self.own_ports[source, stripe % self.port_count[source]]
@@ -161,13 +187,4 @@ class Router:
         return np.where(own | only_pcie, accelerator, owner)
 
     def _anywhere(self, flows: Flows) -> Iterator[Loads]:
-        if len(flows.source):
-            yield from route_anywhere(self.network, np.arange(self.network.link_count), flows)
-
-
-def _split(flows: Flows, ways: Ints, connections: float) -> tuple[Flows, Ints]:
-    """Each flow as several that share its bytes and hash apart, with each one's place among its siblings."""
-    flow, nth = runs(ways)
-    parts = flows.where(flow)
-    share, key = parts.share / ways[flow], mix(parts.key, nth)
-    return parts._replace(share=share, connections=parts.connections * connections, key=key), nth
+        return route_anywhere(self.network, np.arange(self.network.link_count), flows)

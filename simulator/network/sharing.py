@@ -1,69 +1,26 @@
-"""Max-min fair sharing of links among transfers."""
+"""Fair shares for the transfers in flight, found without visiting every link that they use.
 
-from collections.abc import Sequence
+Few links end up full. So the shares are solved on the most crowded links alone, checked on all, and solved again
+with any that they overload. The check is cheap too: few routes change from one set in flight to the next, and most
+run at one speed per flow, so the loads follow from a running count of flows and a few corrections.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from simulator.arrays import Floats, Hashes, Ints, compacted, distinct, fingerprint, mix, present, totals
-from simulator.network.flows import Route
-from simulator.network.network import Network
+from simulator.arrays import Floats, Ints, totals
+from simulator.network.classes import LinkClasses
+from simulator.network.fairness import FULL, TIE, max_min_rates
 
-_TIE = 1 + 1e-9
-_FULL = 1 - 1e-6
-_FEWEST_FLOWS = 1e-100
 MAX_KEPT_SOLUTIONS = 2**14
-LINKS_PER_TURN = 512
-
-
-def max_min_rates(owner: Ints, link: Ints, share: Floats, connections: Floats, capacity: Floats) -> Floats:
-    """Payload rates of transfers that share links, fairly per flow.
-
-    Transfer `owner[i]` puts `share[i]` bytes per byte of payload on `link[i]`, over `connections[i]` flows;
-    owners count from 0 in order, and each names a link once. All of a transfer's flows keep pace with its
-    slowest, which frees capacity elsewhere.
-
-    >>> ones = np.ones(4)
-    >>> max_min_rates(np.array([0, 1, 1, 2]), np.array([0, 0, 1, 1]), ones, ones, np.array([2.0, 5.0]))
-    array([1., 1., 4.])
-    """
-    rates, left = np.zeros(owner[-1] + 1), capacity.astype(np.float64)
-    transfers, sizes = np.arange(len(rates)), np.diff(np.searchsorted(owner, np.arange(len(rates) + 1)))
-    # A transfer held to a fair share that its rivals then leave unused gets another turn at what is left.
-    while len(transfers):
-        rates[transfers] += _fair_rates(sizes, link, share, connections, left)
-        free = ~np.logical_or.reduceat((left <= capacity * (1 - _FULL))[link], np.cumsum(sizes) - sizes)
-        kept = np.flatnonzero(np.repeat(free, sizes))
-        transfers, sizes = transfers[free], sizes[free]
-        link, share, connections = link[kept], share[kept], connections[kept]
-    return rates
-
-
-def _fair_rates(sizes: Ints, link: Ints, share: Floats, connections: Floats, left: Floats) -> Floats:
-    """Progressive filling, which takes what it hands out from `left`. Each transfer has `sizes` entries in a row."""
-    ends = np.cumsum(sizes)
-    starts, rates, waiting = ends - sizes, np.zeros(len(sizes)), np.ones(len(sizes), dtype=bool)
-    flows, users = totals(link, connections, len(left)), np.bincount(link, minlength=len(left))
-    rate_per_flow = connections / share
-    while waiting.any():
-        per_flow = left / np.maximum(flows, _FEWEST_FLOWS)
-        allowed = per_flow.take(link) * rate_per_flow
-        offered = np.minimum.reduceat(allowed, starts)
-        limiting = np.flatnonzero(allowed <= np.repeat(np.where(waiting, offered * _TIE, -np.inf), sizes))
-        limits = link[limiting]
-        # A link's shares are final once it limits everyone on it. Transfers that limit one another in a
-        # circle leave no such link, and the one with the slowest flows goes first.
-        final = np.bincount(limits)[limits] == users[limits]
-        if not final.any():
-            final = per_flow[limits] <= per_flow[limits].min() * _TIE
-        for settled in dict.fromkeys(np.searchsorted(ends, limiting[final], side="right").tolist()):
-            own = slice(starts[settled], ends[settled])
-            rates[settled], waiting[settled], used = offered[settled], False, link[own]
-            left[used] -= offered[settled] * share[own]
-            flows[used] -= connections[own]
-            users[used] -= 1
-    return rates
+# These set the speed alone. The first turn takes links at least this crowded, as a part of the most crowded,
+_CROWDED = 0.75
+# and at most this many beside one for each route. Each further turn may take four times more.
+FIRST_LINKS = 16
 
 
 class Shares(NamedTuple):
@@ -73,96 +30,98 @@ class Shares(NamedTuple):
     full: Ints
 
 
-class _Speeds(NamedTuple):
-    """What follows from one set of capacities, whatever is in flight."""
+Share = Callable[[tuple[int, ...]], Shares]
+"""Solves for transfers on these routes. A route may appear twice."""
 
+
+class _Crowd:
+    """The flows on each class of links. A route's are counted in the size that they have on its tightest link."""
+
+    def __init__(self, classes: LinkClasses) -> None:
+        self._links, uses = classes.links, classes.uses
+        tightest = classes.tightest(classes.network.line_rate[classes.example])
+        flow_share = uses.share[tightest] / uses.connections[tightest]
+        self._flow_share: list[float] = flow_share.tolist()
+        flows = uses.share / flow_share[uses.route]
+        # Rounded so that sums are exact, and so do not depend on what was in flight before.
+        grain = np.ldexp(1.0, np.frexp(totals(uses.link, flows))[1] - 48)[uses.link]
+        self._flows = classes.by_route(np.rint(flows / grain) * grain)
+        self._counts: Mapping[int, int] = {}
+        self.flows = np.zeros(len(classes.example))
+
+    def change_to(self, counts: Mapping[int, int]) -> None:
+        """That many transfers on each route."""
+        before, self._counts = self._counts, counts
+        changes = {route: counts.get(route, 0) - before.get(route, 0) for route, _ in counts.items() ^ before.items()}
+        if len(changes) > len(counts):
+            self.flows[:], changes = 0.0, dict(counts)
+        for route, change in changes.items():
+            np.add.at(self.flows, self._links[route], self._flows[route] * change)
+
+    def carried(self, rates: Mapping[int, float]) -> Floats:
+        """The bytes per second on each class, when each route's transfers go at these rates."""
+        speeds = {route: rate * self._flow_share[route] for route, rate in rates.items()}
+        usual = sorted(speeds.values())[len(speeds) // 2]
+        carried = self.flows * usual
+        for route, speed in speeds.items():
+            if abs(speed - usual) > 1e-12 * usual:
+                np.add.at(carried, self._links[route], self._flows[route] * ((speed - usual) * self._counts[route]))
+        return carried
+
+
+class _Limits(NamedTuple):
     capacity: Floats
-    alone: Floats
-    """Each route's rate on an idle network."""
-    tightest: Ints
-    """The link that sets it."""
-    pressures: list[Floats]
-    """The part of each of its links that it then takes."""
-    marks: Hashes
-    """Of each link with its capacity."""
+    seconds_per_byte: Floats
+    full_from: Floats
+    tightest: list[int]
+    """For each route, the class that limits it on an idle network."""
 
 
-class LinkClasses:
-    """Routes over classes of links. Links of one speed that every route loads alike stand as one."""
+class Sharing:
+    """Solves for any set of some routes, at any capacities, and remembers its answers."""
 
-    def __init__(self, network: Network, routes: Sequence[Route]) -> None:
-        self.routes = routes
-        loading, company = np.zeros((2, network.link_count), dtype=np.uint64)
-        for number, route in enumerate(routes):
-            loading[route.links] += mix(number, fingerprint(route.share), fingerprint(route.connections))
-            company[route.links] += mix(number)
-        used = np.flatnonzero(loading)
-        _, first, label = np.unique(mix(loading[used], network.link_type[used]), return_index=True, return_inverse=True)
-        self.example: Ints = used[first]
-        """One link of each class."""
-        self.class_of = np.full(network.link_count, -1)
-        self.class_of[used] = label
-        is_example = np.zeros(network.link_count, dtype=bool)
-        is_example[self.example] = True
-        kept = [np.flatnonzero(is_example[route.links]) for route in routes]
-        link, self._share, self._connections = (
-            np.concatenate([np.empty(0, dtype), *(getattr(r, name)[k] for r, k in zip(routes, kept, strict=True))])
-            for name, dtype in (("links", np.int64), ("share", float), ("connections", float))
-        )
-        self._link, self._bounds = self.class_of[link], np.cumsum([0, *map(len, kept)])
-        self._links = np.split(self._link, self._bounds[1:-1])
-        self.meets = _meetings(self._links[: len(routes)], distinct(company[self.example])[1])
-        """For each route, those that share a link with it, itself included."""
-        self._speeds = _Speeds(np.empty(0), np.empty(0), np.empty(0, dtype=np.int64), [], np.empty(0, dtype=np.uint64))
-        self._solved: dict[tuple[int, ...], Shares] = {}
+    def __init__(self, classes: LinkClasses) -> None:
+        self.classes, self._crowd = classes, _Crowd(classes)
+        self._solvers = lru_cache(maxsize=2)(self._solver)
 
-    def share(self, in_flight: Sequence[int], capacity: Floats) -> Shares:
-        """Solve for transfers on these routes, given each class's capacity. A route may appear twice."""
-        if self._speeds.capacity is not capacity:
-            self._speeds = self._speeds_at(capacity)
-        link = np.concatenate([self._links[route] for route in in_flight])
-        pressure = np.concatenate([self._speeds.pressures[route] for route in in_flight])
-        crowding = totals(link, pressure)
-        # Most links could not fill even if every transfer ran as fast as it does alone.
-        tight = np.flatnonzero(crowding >= _FULL)
-        # What-ifs pose the same problem again and again, since they change links that are not in it.
-        key = (int(self._speeds.marks[tight].sum()), *in_flight)
-        if key not in self._solved:
-            if len(self._solved) > MAX_KEPT_SOLUTIONS:
-                self._solved.clear()
-            self._solved[key] = self._solve(np.array(in_flight), link, pressure, tight, crowding[tight])
-        return self._solved[key]
+    def at(self, capacity: Floats) -> Share:
+        """The solver for these capacities of the classes. What-ifs that change no link share one."""
+        return self._solvers(capacity.tobytes())
 
-    def _speeds_at(self, capacity: Floats) -> _Speeds:
-        seconds = np.split(self._share / capacity[self._link], self._bounds[1:-1])
-        worst = self._bounds[:-1] + [each.argmax() for each in seconds]
-        alone = capacity[self._link[worst]] / self._share[worst]
-        pressures = [each * rate for each, rate in zip(seconds, alone, strict=True)]
-        return _Speeds(
-            capacity, alone, self._link[worst], pressures, mix(np.arange(len(capacity)), capacity.view(np.uint64))
-        )
+    def _solver(self, capacities: bytes) -> Share:
+        capacity = np.frombuffer(capacities)
+        tightest = self.classes.uses.link[self.classes.tightest(capacity)].tolist()
+        limits = _Limits(capacity, 1 / capacity, capacity * FULL, tightest)
+        return lru_cache(maxsize=MAX_KEPT_SOLUTIONS)(partial(self._share, limits))
 
-    def _solve(self, routes: Ints, link: Ints, pressure: Floats, tight: Ints, load: Floats) -> Shares:
-        """Few of the tight links end up full. So solve for the most crowded, and add more until none is overloaded."""
-        speeds, sizes = self._speeds, self._bounds[routes + 1] - self._bounds[routes]
-        ends, held = np.cumsum(sizes), np.zeros(len(speeds.capacity), dtype=bool)
-        held[speeds.tightest[routes]] = True
+    def _share(self, limits: _Limits, in_flight: tuple[int, ...]) -> Shares:
+        counts = Counter(in_flight)
+        self._crowd.change_to(counts)
+        held, most = {limits.tightest[route] for route in counts}, FIRST_LINKS + len(counts)
+        crowding = self._crowd.flows * limits.seconds_per_byte
+        suspects = (crowding >= _CROWDED * crowding[crowding.argmax()]).nonzero()[0]
+        excess = crowding[suspects]
         while True:
-            held[tight[np.argpartition(-load, min(LINKS_PER_TURN, len(load) - 1))[:LINKS_PER_TURN]]] = True
-            place = np.flatnonzero(held.take(link))
-            owner, (used, column) = np.searchsorted(ends, place, side="right"), compacted(link[place])
-            entry = place + (self._bounds[routes + 1] - ends)[owner]
-            rates = max_min_rates(owner, column, self._share[entry], self._connections[entry], speeds.capacity[used])
-            load = totals(link, pressure * np.repeat(rates / speeds.alone[routes], sizes))[tight]
-            if (load[~held[tight]] <= _TIE).all():
-                return Shares(rates.tolist(), tight[load >= _FULL])
-            load[held[tight]] = 0.0
+            held.update((suspects[excess.argpartition(-most)[-most:]] if len(suspects) > most else suspects).tolist())
+            rates = self._rates_on(np.fromiter(held, np.int64), counts, limits.capacity)
+            carried = self._crowd.carried(rates)
+            full = (carried >= limits.full_from).nonzero()[0]
+            excess = carried[full] / limits.capacity[full]
+            over = (excess > TIE).nonzero()[0]
+            suspects, excess, most = full[over], excess[over], 4 * most
+            if held.issuperset(suspects.tolist()):
+                return Shares([rates[route] for route in in_flight], full)
 
-
-def _meetings(links: Sequence[Ints], company: Ints) -> list[list[int]]:
-    """For each route's links, the routes that use any. Links that the same routes use have one label in `company`."""
-    rows = [present(company[each]) for each in links]
-    bounds, columns = np.cumsum([0, *map(len, rows)]), np.concatenate([np.empty(0, dtype=np.int64), *rows])
-    uses = csr_array((np.ones(len(columns), dtype=bool), columns, bounds), shape=(len(rows), len(company)))
-    meeting = (uses @ uses.T).tocsr()
-    return [row.tolist() for row in np.split(meeting.indices, meeting.indptr[1:-1])]
+    def _rates_on(self, links: Ints, counts: Mapping[int, int], capacity: Floats) -> dict[int, float]:
+        """Each route's rate if there were only these links. Transfers on one route are solved as one."""
+        uses, (entry, link) = self.classes.uses, self.classes.entries_on(links)
+        owner_of, routes = np.full(len(self.classes.routes), -1), np.fromiter(counts, np.int64)
+        owner_of[routes] = np.arange(len(routes))
+        owner = owner_of[uses.route[entry]]
+        ours = (owner >= 0).nonzero()[0]
+        entry, owner = entry[ours], owner[ours]
+        copies = np.fromiter(counts.values(), np.float64)[owner]
+        share, connections = uses.share[entry] * copies, uses.connections[entry] * copies
+        return dict(
+            zip(counts, max_min_rates(owner, link[ours], share, connections, capacity[links]).tolist(), strict=True)
+        )

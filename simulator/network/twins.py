@@ -114,7 +114,7 @@ class TwinGraph:
         nearer = (left == table[at, column][state] - 1) & (self.relays[self.head[arc]] | (left == 0))
         return state[nearer], arc[nearer]
 
-    def spread(self, table: Distances, start: Ints, column: Ints, share: Floats, connections: Floats) -> Loads:
+    def spread(self, table: Distances, start: Ints, column: Ints, share: Floats) -> Loads:
         """Adaptive routing: split traffic over all shortest paths, by what each can carry onward."""
         width = table.shape[1]
         states, entry = distinct(start * width + column)
@@ -135,34 +135,37 @@ class TwinGraph:
             fractions.append(room / onward[state])
             onward[onward == 0] = np.inf
 
-        amounts, moved = np.array([totals(entry, share), totals(entry, connections)]), [np.empty((2, 0))]
+        amounts, moved = totals(entry, share), [np.empty(0)]
         for (state, _, successor), fraction in zip(hops, fractions[::-1], strict=True):
-            moved.append(amounts[:, state] * fraction)
-            amounts = np.array([totals(successor, each) for each in moved[-1]])
+            moved.append(amounts[state] * fraction)
+            amounts = totals(successor, moved[-1])
         arcs, which = compacted(np.concatenate([start[:0], *(arc for _, arc, _ in hops)]))
-        return self._on_links(arcs, *(totals(which, each) for each in np.hstack(moved)))
+        return self._on_links(arcs, totals(which, np.concatenate(moved)))
 
-    def _on_links(self, arcs: Ints, share: Floats, connections: Floats) -> Loads:
+    def _on_links(self, arcs: Ints, share: Floats) -> Loads:
         """What arcs carry, dealt to their links by capacity."""
         which, nth = runs(self._first_of_arc[arcs + 1] - self._first_of_arc[arcs])
         place = self._by_arc[self._first_of_arc[arcs[which]] + nth]
-        fraction = self.link_fraction[place]
-        return Loads(self.links[place], share[which] * fraction, connections[which] * fraction)
+        return Loads(self.links[place], share[which] * self.link_fraction[place])
 
-    def hashed(self, table: Distances, vertex: Ints, column: Ints, key: Hashes) -> Iterator[tuple[Ints, Ints]]:
-        """ECMP: hop by hop, the flows still under way and the link that each one's hash picks."""
-        width, flow = table.shape[1], np.arange(len(vertex))
-        while True:
-            moving = table[self.class_of[vertex], column[flow]] > 0
-            flow, vertex = flow[moving], vertex[moving]
-            if not len(flow):
-                return
-            states, entry = distinct(self.class_of[vertex] * width + column[flow])
+    def hashed(self, table: Distances, vertex: Ints, column: Ints, share: Floats, key: Hashes) -> Iterator[Loads]:
+        """ECMP: hop by hop, each flow takes the link that its hash picks.
+
+        A row of `key` is the flows of one connection. They all have the same number of hops to go.
+        """
+        width, paths = table.shape[1], key.shape[1]
+        hops = table[self.class_of[vertex], column]
+        vertex, column, share = vertex.repeat(paths), column.repeat(paths), (share / paths).repeat(paths)
+        key, hops = key.ravel(), hops.repeat(paths)
+        for taken in range(hops.max()):
+            if not (moving := hops > taken).all():
+                vertex, column, share, key, hops = (each[moving] for each in (vertex, column, share, key, hops))
+            states, entry = distinct(self.class_of[vertex] * width + column)
             state, arc = self._next_arcs(table, *np.divmod(states, width))
             options = np.bincount(state, self.choices[arc]).astype(np.int64)
             which, nth = runs(self.choices[arc])
             offsets = (self.offset[arc] + self.choices[arc] - 1)[which] - nth
-            draw = (mix(key[flow], vertex) >> np.uint64(1)).view(np.int64) % options[entry]
+            draw = (mix(key, vertex) >> np.uint64(1)).view(np.int64) % options[entry]
             link = self.links[self.first_link[vertex] + offsets[draw + (np.cumsum(options) - options)[entry]]]
-            yield flow, link
+            yield Loads(link, share)
             vertex = self.network.head[link]

@@ -100,7 +100,16 @@ class LinkLoads:
             "load": float(self.load[link]),
             "full_s": float(self.full_s[link]),
             "mostly": {"traffic": kind, "op": op, "share": float(carried[link] / self.carried_bytes[link])},
+            "when_full": self._when_full(link),
         }
+
+    def _when_full(self, link: int) -> dict[str, Any] | None:
+        """The collective that takes most of a link while it is full, and how much of it. None if it never is."""
+        if not self.full_s[link]:
+            return None
+        (kind, op), carried = max(self.run.traffic.filling_bytes(link).items(), key=lambda item: item[1])
+        most = self._most_bytes[link] * self.full_s[link] / self.run.step.time_s
+        return {"traffic": kind, "op": op, "share": float(np.clip(carried / most, 0, 1))}
 
     def cut(self) -> list[dict[str, Any]]:
         """The links that the bisection cuts, by tier."""

@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache, partial
@@ -17,13 +17,14 @@ from simulator.collectives.communicator import Communicator
 from simulator.collectives.group import alike_groups
 from simulator.errors import InputError
 from simulator.network.capacity import Capacities
+from simulator.network.classes import LinkClasses
 from simulator.network.flows import Route
 from simulator.network.network import Network
 from simulator.network.routing import Router
-from simulator.network.sharing import LinkClasses
+from simulator.network.sharing import Sharing
 from simulator.run.damage import damaged
 from simulator.run.noise import Source, stream
-from simulator.run.other_job import CrowdedClasses, other_job_route, share_nodes
+from simulator.run.other_job import other_job_route, share_nodes
 from simulator.scenario.cluster import MAX_GPUS, Cluster
 from simulator.scenario.faults import OtherJob
 from simulator.scenario.scenario import Hardware
@@ -59,8 +60,8 @@ class Machine:
             "faults" if hardware.faults.cuts_links else "cluster.topology",
         )
         self._communicators = lru_cache(maxsize=8192)(self._build_communicators)
-        self._link_classes = lru_cache(maxsize=4)(self._build_link_classes)
-        self._other_job_route = cache(partial(other_job_route, self.router, self._other_job))
+        self.sharing = lru_cache(maxsize=4)(self._build_sharing)
+        self.other_job_route = cache(partial(other_job_route, self.router, self._other_job))
 
     @property
     def gpus(self) -> int:
@@ -118,14 +119,8 @@ class Machine:
         groups = self.vertex_of_rank[np.frombuffer(ranks, dtype=np.int64).reshape(-1, size)]
         return [Communicator(self.router, alike) for alike in alike_groups(self.router, groups)]
 
-    def link_classes(self, routes: Sequence[Route], other_job_op: str | None = None) -> LinkClasses:
-        """The classes of links that these routes use, while the other job runs that collective."""
-        return self._link_classes(tuple(routes), other_job_op)
-
-    def _build_link_classes(self, routes: Sequence[Route], other_job_op: str | None) -> LinkClasses:
-        if other_job_op is None:
-            return LinkClasses(self.network, routes)
-        return CrowdedClasses(self.network, routes, self._other_job_route(other_job_op))
+    def _build_sharing(self, routes: tuple[Route, ...]) -> Sharing:
+        return Sharing(LinkClasses(self.network, routes))
 
     def _place_ranks(self) -> tuple[Ints, Ints]:
         """The accelerators of this job by rank, and those of the other job."""

@@ -1,18 +1,15 @@
 """Another job on the same fabric: a transfer that is always in flight, and shares links like any other."""
 
-from collections.abc import Sequence
-from copy import copy
-
 import numpy as np
 
-from simulator.arrays import Floats, Ints
+from simulator.arrays import Ints
 from simulator.collectives.communicator import Communicator
 from simulator.collectives.group import alike_groups
 from simulator.errors import InputError
+from simulator.network.classes import LinkClasses
 from simulator.network.flows import Route
-from simulator.network.network import Network
 from simulator.network.routing import Router
-from simulator.network.sharing import LinkClasses, Shares
+from simulator.network.sharing import Share, Shares
 from simulator.scenario.faults import OtherJob
 
 _ALGORITHM = {"all_reduce": "ring", "all_to_all": "direct"}
@@ -39,26 +36,17 @@ def other_job_route(router: Router, accelerators: Ints, op: str) -> Route:
     return communicator.route(max(phases, key=lambda phase: phase.volume))
 
 
-class CrowdedClasses(LinkClasses):
-    """Link classes on which one further transfer never ends.
+def crowded(share: Share, classes: LinkClasses) -> Share:
+    """The same solver when the last route's transfer never ends.
 
     It competes with each set of transfers that share links as if that set were the only one to slow it.
     """
+    other, touched = len(classes.routes) - 1, set(classes.meets[-1])
 
-    def __init__(self, network: Network, routes: Sequence[Route], other: Route) -> None:
-        super().__init__(network, [*routes, other])
-        self._other = len(routes)
-        self._touched = set(self.meets.pop()) - {self._other}
-        self.meets = [[route for route in met if route != self._other] for met in self.meets]
+    def beside_other(in_flight: tuple[int, ...]) -> Shares:
+        if touched.isdisjoint(in_flight):
+            return share(in_flight)
+        rates, full = share((*in_flight, other))
+        return Shares(rates[:-1], full)
 
-    def silenced(self) -> "CrowdedClasses":
-        """The same classes while the other job pauses."""
-        silent = copy(self)
-        silent._touched = set()
-        return silent
-
-    def share(self, in_flight: Sequence[int], capacity: Floats) -> Shares:
-        if self._touched.isdisjoint(in_flight):
-            return super().share(in_flight, capacity)
-        shares = super().share([*in_flight, self._other], capacity)
-        return shares._replace(rates=shares.rates[:-1])
+    return beside_other

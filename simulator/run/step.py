@@ -1,7 +1,7 @@
 """One training step, simulated."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -9,21 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.arrays import Floats
 from simulator.catalog.constants import Constants
 from simulator.catalog.models import Measured
 from simulator.collectives.tuning import Tuner
 from simulator.engine import cohorts
 from simulator.engine.cohorts import Cohort, Outcome, Span
-from simulator.engine.links import Lanes
+from simulator.engine.links import Lanes, Solution
 from simulator.errors import InputError
 from simulator.network.capacity import Capacities
-from simulator.network.sharing import LinkClasses
+from simulator.network.classes import LinkClasses
 from simulator.run.devices import Devices
 from simulator.run.grouping import Pipelines, group_ranks
 from simulator.run.machine import Machine, collector_paused
+from simulator.run.other_job import crowded
 from simulator.run.pacing import Pacing
-from simulator.run.wiring import Binding, Teams, Wiring, collectives_in
+from simulator.run.wiring import Binding, Lane, Teams, Wiring, collectives_in
 from simulator.topology.edges import TIERS
 from simulator.workload.instructions import Collective, Instruction
 from simulator.workload.job import Job
@@ -59,8 +59,9 @@ class Step:
     """Each bound collective, and how many times it ran."""
     capacities: Capacities
     classes: LinkClasses
-    full_seconds: Floats
-    """Per class of links, the time spent full."""
+    lanes: list[Lane]
+    solutions: list[tuple[Solution, float]]
+    """Each way in which the lanes shared the classes of links, and for how long."""
     spans: list[Span]
     gpu_shares: list[float]
     """For each of `collectives`, the share of all GPUs that take part."""
@@ -130,11 +131,12 @@ class StepSimulator:
             # Measured times are used as given.
             interference = 0.0 if isinstance(job.model, Measured) else writer.timer.device["interference"]
             spells = []
-            for share, lanes in self._spells(wiring):
+            classes, lanes_by_share = self._spells(wiring)
+            for share, lanes in lanes_by_share:
                 cast = (self._cohorts(each, wiring, extrapolated=len(samples) > 1) for each in programs)
                 outcomes = [cohorts.run(each, lanes, interference, bool(record_micro_batches)) for each in cast]
                 spells.append((share, [(o, weight) for o, (_, weight) in zip(outcomes, samples, strict=True)]))
-        return self._combine(_mean_step(spells), wiring, tuner.capacities, lanes.classes, writer.passes.straggling)
+        return self._combine(_mean_step(spells), wiring, tuner.capacities, classes, writer.passes.straggling)
 
     def _write(self, constants: Constants, speedups: _Speedups, counts: tuple[int, ...]) -> _Written:
         job = self.job
@@ -149,15 +151,15 @@ class StepSimulator:
         except InputError as error:
             raise InputError(error.message, "communication.algorithm") from None
 
-    def _spells(self, wiring: Wiring) -> Iterator[tuple[float, Lanes]]:
+    def _spells(self, wiring: Wiring) -> tuple[LinkClasses, list[tuple[float, Lanes]]]:
         """The share of time in which the other job is silent, then that in which it sends, with the lanes of each."""
         other = self.job.scenario.faults.other_job
-        if other is None or other.busy == 0:
-            yield 1.0, wiring.lanes()
-            return
-        if other.busy < 1:
-            yield 1 - other.busy, wiring.lanes(other.op, silent=True)
-        yield other.busy, wiring.lanes(other.op)
+        busy = other.busy if other else 0.0
+        classes, quiet = wiring.shared(self.machine.other_job_route(other.op) if other and busy else None)
+        spells = [(1 - busy, quiet)] if busy < 1 else []
+        if busy:
+            spells.append((busy, Lanes(crowded(quiet.share, classes), quiet.routes, quiet.rivals)))
+        return classes, spells
 
     def _check_size(self, micro_batches: int) -> None:
         job = self.job
@@ -195,11 +197,11 @@ class StepSimulator:
         runs = [
             (binding, sum(w * o.runs[exchange] for o, w in weighted)) for exchange, binding in wiring.bindings.items()
         ]
-        full_seconds = np.clip(sum(weight * outcome.full_seconds for outcome, weight in weighted), 0, time_s)
+        solutions = [(each, weight * s) for outcome, weight in weighted for each, s in outcome.solutions.items()]
         breakdown_s = {activity: seconds[activity] * scale for activity in ACTIVITIES}
         taking_part = dict.fromkeys(wiring.bindings, 0.0)
         for exchanges, share in zip(wiring.exchanges, self._gpu_shares, strict=True):
             for exchange in exchanges.values():
                 taking_part[exchange] += share
-        spans = weighted[-1][0].spans
-        return Step(time_s, breakdown_s, runs, capacities, classes, full_seconds, spans, list(taking_part.values()))
+        spans, shares = weighted[-1][0].spans, list(taking_part.values())
+        return Step(time_s, breakdown_s, runs, capacities, classes, list(wiring.lanes), solutions, spans, shares)

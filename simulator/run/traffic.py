@@ -1,11 +1,12 @@
 """What a step sends: by kind of traffic, on each link, and across the bisection."""
 
 from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from simulator.arrays import Bools, Floats
+from simulator.arrays import Bools, Floats, Ints, totals
 from simulator.network.flows import Route
 from simulator.run.step import Step
 from simulator.topology.edges import TIERS
@@ -39,8 +40,28 @@ class Traffic:
 
     def full_seconds(self) -> Floats:
         """How long each directed link is full."""
-        by_class: Floats = np.append(self.step.full_seconds, 0.0)
+        _, full, seconds = self._full
+        by_class = totals(full, seconds, len(self.step.classes.example) + 1).clip(0, self.step.time_s)
         return by_class.take(self.step.classes.class_of)
+
+    def filling_bytes(self, link: int) -> dict[tuple[str, str], float]:
+        """By kind of traffic and collective, what a link carries while it is full."""
+        step, (solution, full, seconds) = self.step, self._full
+        shares = [float(lane.route.share[lane.route.links == link].sum()) for lane in step.lanes]
+        carried: defaultdict[tuple[str, str], float] = defaultdict(float)
+        for entry in np.flatnonzero(full == step.classes.class_of[link]):
+            for lane, rate in step.solutions[solution[entry]][0].paces:
+                kind = TRAFFIC[step.lanes[lane].dimension], step.lanes[lane].op
+                carried[kind] += float(seconds[entry]) * rate * shares[lane]
+        return dict(carried)
+
+    @cached_property
+    def _full(self) -> tuple[Ints, Ints, Floats]:
+        """An entry for each solution and each class of links that it fills, with the solution's seconds."""
+        solutions = self.step.solutions
+        which = np.arange(len(solutions)).repeat([len(each.full) for each, _ in solutions])
+        full = np.concatenate([which[:0], *(each.full for each, _ in solutions)])
+        return which, full, np.array([seconds for _, seconds in solutions])[which]
 
     def tiers_used(self) -> list[str]:
         return [TIERS[tier] for tier in np.unique(self.network.tier[self.step.classes.example])]

@@ -12,11 +12,11 @@ from simulator.collectives.communicator import Communicator
 from simulator.collectives.tuning import Plan, Tuner
 from simulator.engine.cohorts import Exchange, Move
 from simulator.engine.links import Lanes
+from simulator.network.classes import LinkClasses
 from simulator.network.flows import Route
 from simulator.network.network import connected
 from simulator.run.grouping import Grouping
 from simulator.run.machine import Machine
-from simulator.run.other_job import CrowdedClasses
 from simulator.workload.instructions import INLINE, Collective, Instruction, Launch
 from simulator.workload.job import Job
 from simulator.workload.layout import TRAFFIC
@@ -87,17 +87,22 @@ class Binding(NamedTuple):
     plans: list[Plan]
 
 
-class _Lane(NamedTuple):
+class Lane(NamedTuple):
+    """The transfers of one kind that a stream sends along a route."""
+
     parties: tuple[int, ...]
     stream: str
     dimension: str
+    op: str
     branch: int
     route: Route
 
-    def takes_turns_with(self, other: "_Lane") -> bool:
+    def takes_turns_with(self, other: "Lane") -> bool:
         """A stream runs one collective at a time, though its branches run at once."""
         in_one_queue = self.stream == other.stream and not set(self.parties).isdisjoint(other.parties)
-        return in_one_queue and (self.dimension != other.dimension or self.branch == other.branch)
+        return in_one_queue and (
+            (self.dimension, self.op) != (other.dimension, other.op) or self.branch == other.branch
+        )
 
 
 class Wiring:
@@ -107,7 +112,7 @@ class Wiring:
         self._tuner = tuner
         self.exchanges: list[dict[Collective, Exchange]] = [{} for _ in teams.grouping.stages]
         self.bindings: dict[Exchange, Binding] = {}
-        self._lanes: dict[_Lane, int] = {}
+        self.lanes: dict[Lane, int] = {}
         for stage, streams in enumerate(collectives):
             for collective, stream in streams.items():
                 for team in teams.of(collective.dimension, stage):
@@ -120,8 +125,8 @@ class Wiring:
         branches: list[list[Move]] = [[] for _ in plans]
         for branch, chosen in enumerate(plans):
             for leg in chosen.legs:
-                lane = _Lane(team.parties, stream, collective.dimension, branch, leg.route)
-                index = self._lanes.setdefault(lane, len(self._lanes))
+                lane = Lane(team.parties, stream, collective.dimension, collective.op, branch, leg.route)
+                index = self.lanes.setdefault(lane, len(self.lanes))
                 branches[branch].append(
                     Move(leg.latency_s * collective.repeats, index, leg.wire_bytes * collective.repeats)
                 )
@@ -130,16 +135,12 @@ class Wiring:
         for cohort in team.parties:
             self.exchanges[cohort][collective] = exchange
 
-    def lanes(self, other_job_op: str | None = None, silent: bool = False) -> Lanes:
-        """The lanes of all exchanges, while the other job runs that collective or pauses between two."""
-        lanes = list(self._lanes)
+    def shared(self, other_job: Route | None = None) -> tuple[LinkClasses, Lanes]:
+        """The lanes as the engine sees them, on classes of links that tell the other job's route apart too."""
+        lanes = list(self.lanes)
         numbers = {route: i for i, route in enumerate(dict.fromkeys(lane.route for lane in lanes))}
-        classes, routes = (
-            self._machine.link_classes(list(numbers), other_job_op),
-            [numbers[lane.route] for lane in lanes],
-        )
-        if silent and isinstance(classes, CrowdedClasses):
-            classes = classes.silenced()
+        sharing = self._machine.sharing((*numbers, other_job) if other_job else tuple(numbers))
+        classes, routes = sharing.classes, [numbers[lane.route] for lane in lanes]
         on_route = defaultdict(list)
         for index, route in enumerate(routes):
             on_route[route].append(index)
@@ -149,7 +150,7 @@ class Wiring:
             )
             for lane, route in zip(lanes, routes, strict=True)
         ]
-        return Lanes(classes, self._tuner.capacities.payload_rate(classes.example), routes, rivals)
+        return classes, Lanes(sharing.at(self._tuner.capacities.payload_rate(classes.example)), routes, rivals)
 
 
 def collectives_in(program: Iterable[Instruction]) -> dict[Collective, str]:
