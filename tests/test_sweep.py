@@ -239,3 +239,12 @@ def test_series_with_long_names_that_read_alike_each_keep_their_curve_and_the_ax
     with pytest.warns(InputWarning, match="no effect"):
         ax = sweep(HEADLINE, gpus=[64, 128], vary={"name": names}).plot_speedup()
     assert len(ax.lines) == 3 and ax.get_ylabel().startswith("speedup against 64 GPUs\n(xxx")
+
+
+@pytest.mark.parametrize("command", ["sweep", "compare"])
+def test_a_file_that_a_varied_file_names_is_not_overwritten(cli, tmp_path, command):
+    graph, topology = tmp_path / "wiring.graphml", tmp_path / "ours.yaml"
+    graph.write_text("kept")
+    topology.write_text("graph: wiring.graphml\nnode: {accelerator: h100-sxm}\n")
+    finished = cli(command, HEADLINE, "--vary", f"cluster.topology={topology},dgx_h100_roce", "--csv", graph)
+    assert (finished.code, graph.read_text()) == (2, "kept") and "is an input" in finished.err

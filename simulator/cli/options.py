@@ -59,7 +59,8 @@ def changes(sets: list[str] | None) -> dict[str, Any]:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
     """Refuse outputs that cannot be written, or that would replace an input or one another."""
-    paths, inputs = [path for path in outputs if path], list(inputs)
+    paths = [path for path in outputs if path]
+    inputs = list(inputs) if paths else []
     for index, path in enumerate(paths):
         check_output(path, inputs)
         if path.resolve() in [earlier.resolve() for earlier in paths[:index]]:

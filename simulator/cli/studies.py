@@ -1,6 +1,8 @@
 """Options that sweeps, searches and comparisons share."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +13,7 @@ from simulator.errors import InputError
 
 if TYPE_CHECKING:
     from simulator.api.results import Study
+    from simulator.scenario.scenario import Scenario
 
 Gpus = Annotated[str | None, typer.Option(metavar="N,N,...", help="GPU counts.")]
 Vary = Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help="Values of a dotted key. Repeatable.")]
@@ -73,9 +76,15 @@ def lists_by_key(assignments: list[str] | None, option: str) -> dict[str, list[A
     return found
 
 
-def files_among(varied: dict[str, list[Any]]) -> list[Path]:
-    """The varied values that may name a file, which is then an input."""
-    return [Path(value) for values in varied.values() for value in values if isinstance(value, str)]
+def files_read(scenario: "Scenario", varied: dict[str, list[Any]]) -> Iterator[Path]:
+    """The scenario's files, and those that any varied value names or leads to."""
+    yield from scenario.files
+    for key, value in ((key, value) for key, values in varied.items() for value in values):
+        if isinstance(value, str):
+            yield Path(value)
+        if isinstance(value, str | dict):
+            with suppress(InputError):  # the study reports it, unless other varied keys mend it
+                yield from scenario.set({key: value}).files
 
 
 def pinned(pins: list[str] | None, changed: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from simulator.cli.options import Csv, Jobs, Json, Sets, changes, check_outputs, show
-from simulator.cli.studies import BestLayout, Pins, RunsOn, Vary, files_among, lists_by_key, pinned
+from simulator.cli.studies import BestLayout, Pins, RunsOn, Vary, files_read, lists_by_key, pinned
 
 
 def command(
@@ -31,7 +31,7 @@ def command(
 
     changed, varied = changes(sets), lists_by_key(vary, "--vary")
     loaded = [load_scenario(scenario, changed) for scenario in scenarios]
-    check_outputs([csv], [*(file for scenario in loaded for file in scenario.files), *files_among(varied)])
+    check_outputs([csv], (file for scenario in loaded for file in files_read(scenario, varied)))
     pin = pinned(pins, changed if best_layout else {})
     result = compare(*loaded, vary=varied, best_layout=best_layout, pin=pin, runs_on=runs_on, budget=budget, jobs=jobs)
     if csv:

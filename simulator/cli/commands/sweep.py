@@ -14,7 +14,7 @@ from simulator.cli.studies import (
     Scheduler,
     Vary,
     counts,
-    files_among,
+    files_read,
     finish,
     lists_by_key,
     pinned,
@@ -46,7 +46,7 @@ def command(
 
     loaded = load_scenario(scenario, changed := changes(sets))
     varied = lists_by_key(vary, "--vary")
-    check_outputs([csv, plot, report], [*loaded.files, *files_among(varied)])
+    check_outputs([csv, plot, report], files_read(loaded, varied))
     result = sweep(
         loaded,
         counts(gpus),
