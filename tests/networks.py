@@ -7,6 +7,7 @@ from simulator.collectives.tuning import plan
 from simulator.run.machine import Machine
 from simulator.scenario.document import Document
 from simulator.scenario.scenario import Hardware, load_hardware
+from simulator.topology.graphs import as_topology
 
 RATE = 10e9
 LINK = {"bandwidth": "10 GB/s"}
@@ -17,7 +18,7 @@ class Built:
     """A machine and its speeds."""
 
     def __init__(self, hardware, graph=None):
-        self.machine = Machine(hardware, graph)
+        self.machine = Machine(hardware if graph is None else hardware.wired_as(as_topology(graph)))
         self.network, self.router = self.machine.network, self.machine.router
         self.capacities = self.machine.capacities(hardware)
 

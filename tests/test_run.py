@@ -58,7 +58,7 @@ def test_faults_are_reported_against_the_healthy_step():
 @pytest.mark.parametrize(("asked", "used"), [(8, 4), (2, 2)])
 def test_a_graph_of_another_size_draws_a_warning(asked, used):
     with pytest.warns(InputWarning, match=f"cluster.gpus is {asked}, but the graph has 4 accelerators"):
-        assert Run(ideal_scenario(asked), star(4)).gpus == used
+        assert simulate(ideal_scenario(asked), star(4)).gpus == used
 
 
 @pytest.mark.parametrize("graph", [None, star(4)])
@@ -67,7 +67,8 @@ def test_results_and_scenarios_survive_pickling(graph):
     result = simulate(ideal_scenario(4, changes | {"faults.jitter": 0.1}), graph)
     copy = pickle.loads(pickle.dumps(result))
     assert copy.to_dict() == result.to_dict()
-    assert copy.scenario.set({"cluster.gpus": 2}) == result.scenario.set({"cluster.gpus": 2})
+    smaller = [simulate(each.scenario.set({"cluster.gpus": 2})).step_time_s for each in (copy, result)]
+    assert smaller[0] == smaller[1]
 
 
 @pytest.mark.parametrize(

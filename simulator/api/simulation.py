@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 def simulate(scenario: ScenarioLike, topology: nx.Graph | None = None) -> "Result":
     """Simulate one training step, on the scenario's cluster or on a networkx graph of one's own."""
-    run = Run(as_scenario(scenario), topology)
+    run = Run(as_scenario(scenario, topology))
     for sentence in unused_keys(run):
         warnings.warn(sentence, InputWarning, stacklevel=2)
     return Result(run)

@@ -29,7 +29,6 @@ from simulator.scenario.cluster import MAX_GPUS, Cluster
 from simulator.scenario.faults import OtherJob
 from simulator.scenario.scenario import Hardware
 from simulator.topology.build import FABRICS, cluster_graph, generated_gpus
-from simulator.topology.graphs import as_topology
 
 
 @contextmanager
@@ -47,9 +46,8 @@ def collector_paused() -> Iterator[None]:
 class Machine:
     """Keeps the routes that it has found, so that runs on the same hardware share them."""
 
-    def __init__(self, hardware: Hardware, own_graph: nx.Graph | None = None) -> None:
+    def __init__(self, hardware: Hardware) -> None:
         self._hardware, cluster = hardware, hardware.cluster
-        self._own_graph = None if own_graph is None else as_topology(own_graph)
         with collector_paused():
             self.network = Network(self.graph(), separate_cables=cluster.fabric.routing == "ecmp")
         self.router = Router(self.network, cluster.fabric, hardware.simulation.seed)
@@ -71,15 +69,15 @@ class Machine:
     def is_generated(self) -> bool:
         """Whether the wiring comes from `node` and `fabric`, and not from a user's graph or cables."""
         cluster = self._hardware.cluster
-        return cluster.graph is None and not cluster.fabric.cables and self._own_graph is None
+        return cluster.graph is None and not cluster.fabric.cables and self._hardware.own_graph is None
 
     def graph(self) -> nx.Graph:
         """The graph with its faults, built anew: at scale it takes far more memory than its arrays."""
         return damaged(self._intact_graph(), self._hardware.faults)
 
     def _intact_graph(self) -> nx.Graph:
-        if self._own_graph is not None:
-            return self._own_graph.copy()
+        if self._hardware.own_graph is not None:
+            return self._hardware.own_graph.copy()
         cluster, other = self._hardware.cluster, self._hardware.faults.other_job
         return cluster_graph(_with_room(cluster, other) if other and self.is_generated else cluster)
 
@@ -140,11 +138,10 @@ class Machine:
         return accelerators[places[ours]], accelerators[places[theirs]]
 
     def _gpus_on_graph(self, taken: int) -> int:
-        """A graph passed in Python overrules a larger `cluster.gpus`, which was written for another cluster."""
         asked, present = self._hardware.cluster.gpus, len(self.network.accelerators)
-        if asked and asked > present and self._own_graph is None:
+        if asked and asked > present:
             raise InputError(f"{asked} is more than the graph's {present} accelerators.", "cluster.gpus")
-        return min(asked, present) if asked else max(present - taken, 1)
+        return asked or max(present - taken, 1)
 
 
 def _with_room(cluster: Cluster, other: OtherJob) -> Cluster:
@@ -169,15 +166,13 @@ def _recent_machine(order: _Order) -> Machine:
     return Machine(order.hardware)
 
 
-def machine_for(hardware: Hardware, own_graph: nx.Graph | None = None) -> Machine:
+def machine_for(hardware: Hardware) -> Machine:
     """The machine for that hardware. The last few are kept, for the points of a study that share one."""
     cluster, faults = hardware.cluster, hardware.faults
-    if own_graph is not None:
-        return Machine(hardware, own_graph)
     stored = cluster.graph.stat() if cluster.graph and cluster.graph.exists() else None
     version = stored and (stored.st_ino, stored.st_mtime_ns, stored.st_size)
     other = faults.other_job and (faults.other_job.gpus, faults.other_job.placement)
     # A notebook may register its own fabric or algorithm again under the same name.
     registered = (*FABRICS.values(), *ALGORITHMS.values())
-    essence = (cluster, faults.link_faults, other, hardware.simulation.seed, version, registered)
+    essence = (cluster, hardware.own_graph, faults.link_faults, other, hardware.simulation.seed, version, registered)
     return _recent_machine(_Order(essence, hardware))

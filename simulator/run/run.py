@@ -1,16 +1,14 @@
 """One scenario's run, and its metrics. Each is computed when first asked for."""
 
 import math
-import warnings
 from functools import cached_property
 
-import networkx as nx
 import numpy as np
 
 from simulator.catalog.accelerators import Accelerator
 from simulator.catalog.models import Measured
 from simulator.engine.cohorts import Span
-from simulator.errors import InputError, InputWarning
+from simulator.errors import InputError
 from simulator.network.bisection import Bisection
 from simulator.run.devices import Devices
 from simulator.run.grouping import MAX_DETAILED_RANKS, check_detail
@@ -30,7 +28,8 @@ MAX_RECORDED_PASSES = 200_000
 def _refuse_early(scenario: Scenario) -> None:
     """A large graph takes seconds to build, so a mistake in the job is looked for first."""
     cluster = scenario.cluster
-    if cluster.gpus and cluster.gpus > MAX_DETAILED_RANKS and cluster.graph is None and not cluster.fabric.cables:
+    generated = cluster.graph is None and not cluster.fabric.cables and scenario.own_graph is None
+    if generated and cluster.gpus and cluster.gpus > MAX_DETAILED_RANKS:
         job = Job(scenario, np.arange(cluster.gpus) // cluster.node.gpus)
         check_detail(job)
         Devices(job)
@@ -39,23 +38,18 @@ def _refuse_early(scenario: Scenario) -> None:
 class Run:
     """A scenario that has been checked against its cluster."""
 
-    def __init__(self, scenario: Scenario, own_graph: nx.Graph | None = None) -> None:
-        self.scenario, self.own_graph = scenario, own_graph
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
         with scenario.locating_errors():
-            if own_graph is None:
-                _refuse_early(scenario)
-            self.machine = machine_for(scenario, own_graph)
+            _refuse_early(scenario)
+            self.machine = machine_for(scenario)
             self.job = Job(scenario, self.machine.node_of_rank)
             self.simulator = StepSimulator(self.job, self.machine)
         self.gpus = self.machine.gpus
-        asked, present = scenario.cluster.gpus, len(self.machine.network.accelerators)
-        if own_graph is not None and asked and asked != present and not scenario.faults.other_job:
-            message = f"cluster.gpus is {asked}, but the graph has {present} accelerators: the job uses {self.gpus}."
-            warnings.warn(f"{message} Set cluster.gpus to {present} or None to use all.", InputWarning, stacklevel=3)
 
-    def __reduce__(self) -> tuple[type["Run"], tuple[Scenario, nx.Graph | None]]:
+    def __reduce__(self) -> tuple[type["Run"], tuple[Scenario]]:
         """A run is pickled as its inputs, which give the same results anywhere."""
-        return Run, (self.scenario, self.own_graph)
+        return Run, (self.scenario,)
 
     @property
     def devices(self) -> dict[Accelerator, int]:
@@ -74,7 +68,7 @@ class Run:
         if mended == self.scenario.faults:
             return None
         healthy = self.scenario.model_copy(update={"faults": mended})
-        machine = machine_for(healthy, self.own_graph) if any(self.scenario.faults.link_faults) else self.machine
+        machine = machine_for(healthy) if any(self.scenario.faults.link_faults) else self.machine
         with self.scenario.locating_errors():
             return StepSimulator(Job(healthy, machine.node_of_rank), machine).step().time_s
 
@@ -114,7 +108,7 @@ class Run:
             "faults": Faults(),
             "simulation": Simulation(),
         }
-        return Job(scenario.model_copy(update=alone), np.zeros(1, dtype=np.int64))
+        return Job(scenario.model_copy(update=alone).wired_as(None), np.zeros(1, dtype=np.int64))
 
     def _recomputed_layers(self) -> int | None:
         per_chunk = self.scenario.training.recompute_layers

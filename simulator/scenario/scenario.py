@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from copy import deepcopy
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
@@ -17,6 +17,9 @@ from simulator.scenario.overrides import Layers, Substitute, precision_substitut
 from simulator.scenario.planning import Cost, Reliability
 from simulator.scenario.references import find_file, resolve
 from simulator.scenario.training import Communication, Parallelism, Training
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 Resource = Literal[
     "compute", "memory_bandwidth", "input", "latency", "scale_up", "pcie", "nic", "uplinks", "core", "fabric"
@@ -51,6 +54,7 @@ class Hardware(Section, frozen=True):
     _changes: dict[str, Any] = PrivateAttr(default_factory=dict)
     _resolved: Document = PrivateAttr(default_factory=Document)
     _notes: tuple[str, ...] = PrivateAttr(default=())
+    _own_graph: "nx.Graph | None" = PrivateAttr(default=None)
 
     @classmethod
     def build(cls, written: Document, changes: Mapping[str, Any]) -> Self:
@@ -67,6 +71,7 @@ class Hardware(Section, frozen=True):
             "_changes": deepcopy(dict(changes)),
             "_resolved": resolved,
             "_notes": tuple(substitute.warning for substitute in substitutes),
+            "_own_graph": None,
         }
         return built
 
@@ -84,7 +89,18 @@ class Hardware(Section, frozen=True):
         earlier = {key: value for key, value in self._changes.items() if not f"{fold_key(key)}.".startswith(replaced)}
         # One made by its constructor was read from no document, so its fields stand in for one.
         written = self._written if self._written.data else Document().set(self._given())
-        return self.build(written, earlier | dict(changes))
+        return self.build(written, earlier | dict(changes)).wired_as(self.own_graph)
+
+    @property
+    def own_graph(self) -> "nx.Graph | None":
+        """A graph given in Python, which takes the place of the cluster's wiring here and in every changed copy."""
+        return self._own_graph
+
+    def wired_as(self, graph: "nx.Graph | None") -> Self:
+        """A copy with that `own_graph`, which `topology.graphs.as_topology` has checked and nothing will change."""
+        copy = self.model_copy()
+        copy.__pydantic_private__ = (self.__pydantic_private__ or {}) | {"_own_graph": graph}
+        return copy
 
     def _given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)
