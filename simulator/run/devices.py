@@ -12,7 +12,7 @@ from simulator.arrays import Floats, Ints
 from simulator.catalog.accelerators import Accelerator
 from simulator.catalog.constants import Constants
 from simulator.catalog.models import Measured
-from simulator.errors import InputError
+from simulator.errors import InputError, blaming
 from simulator.scenario.faults import rank_ranges
 from simulator.workload.job import Job
 from simulator.workload.memory import Memory
@@ -61,12 +61,10 @@ class Devices:
                 yield slice(ranks.start, ranks.stop), value
 
     def _check(self, device: Accelerator, key: str) -> None:
-        try:
+        with blaming(key):
             device.training_memory()
             if not isinstance(self.job.model, Measured):
                 device.peak_flops_per_s(self.job.training.precision)
-        except InputError as error:
-            raise InputError(error.message, key) from None
 
     @property
     def counts(self) -> dict[Accelerator, int]:

@@ -15,7 +15,7 @@ from simulator.collectives.tuning import Tuner
 from simulator.engine import cohorts
 from simulator.engine.cohorts import Cohort, Outcome, Span
 from simulator.engine.links import Lanes, Solution
-from simulator.errors import InputError
+from simulator.errors import InputError, blaming
 from simulator.network.capacity import Capacities
 from simulator.network.classes import LinkClasses
 from simulator.run.devices import Devices
@@ -146,10 +146,8 @@ class StepSimulator:
 
     def _tune(self, constants: Constants, speedups: _Speedups) -> Tuner:
         capacities = Capacities(self.machine.network, constants, dict(speedups))
-        try:
+        with blaming("communication.algorithm"):
             return Tuner(self.job.scenario.communication.algorithm, capacities)
-        except InputError as error:
-            raise InputError(error.message, "communication.algorithm") from None
 
     def _spells(self, wiring: Wiring) -> tuple[LinkClasses, list[tuple[float, Lanes]]]:
         """The share of time in which the other job is silent, then that in which it sends, with the lanes of each."""

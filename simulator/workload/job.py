@@ -35,7 +35,8 @@ class Job:
         self.memory_bytes = self.accelerator.training_memory()[0]
         if not isinstance(self.model, Measured):
             self.accelerator.peak_flops_per_s(self.training.precision)
-        self.layout = lay_out(scenario.parallelism, node_of_rank)
+        has_experts, given = getattr(self.model, "experts", 0), scenario.parallelism
+        self.layout = lay_out(given if has_experts else given.model_copy(update={"expert_tp": None}), node_of_rank)
         self.node_gpus = int((node_of_rank == node_of_rank[0]).sum())
         self._schedule = self._find_schedule()
         self._check_parallelism()
