@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_origin
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
 
@@ -66,7 +66,12 @@ class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer
                 spaced = "Put a space after the colon." if ":" in str(key) else None
                 fix = spaced or nearest_fix(str(key)[:100], cls.model_fields)
                 raise UnknownKey(f"unknown key. {fix}", str(key)[:100])
-        return {key: value for key, value in data.items() if value is not None}
+        tables = {key for key, field in cls.model_fields.items() if get_origin(field.annotation) is dict}
+        return {key: _filled(value) if key in tables else value for key, value in _filled(data).items()}
+
+
+def _filled(given: Any) -> Any:
+    return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
 def _written_in(unit: str) -> PlainSerializer:

@@ -8,13 +8,17 @@ from simulator.catalog.accelerators import Precision
 from simulator.catalog.tables import entry
 from simulator.fields import Name, Section, Size, one_of
 
+DEFAULT = "pytorch"
 _Kernel = Literal["vendor", "flash2", "triton"]
 _Loss = Literal["plain", "in-place", "fused"]
 _Selective = Literal["attention", "alternate", "pointwise"]
 
 
 class Framework(Section, frozen=True):
-    """What a framework does unless told otherwise. `base` starts from a catalog framework."""
+    """What a framework does unless told otherwise. `base` starts from a catalog framework.
+
+    A mapping with no `base`, `name` or `family` changes the default one.
+    """
 
     name: Name = Field(default="custom", description="The name under which fitted constants are looked up.")
     family: Name = Field(default="default", description="The relative whose constants apply where it has none.")
@@ -53,4 +57,5 @@ class Framework(Section, frozen=True):
     @model_validator(mode="before")
     @classmethod
     def _from_catalog(cls, given: Any) -> Any:
-        return entry("framework", given)
+        nameless = isinstance(given, dict) and not given.keys() & {"base", "name", "family"}
+        return entry("framework", {"base": DEFAULT} | given if nameless else given)

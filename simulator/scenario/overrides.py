@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from simulator.catalog.models import Measured, Model, ResNet
 from simulator.scenario.cluster import Cluster
 from simulator.scenario.document import Document, fold_key
 from simulator.scenario.training import LENGTHS, Training
@@ -46,8 +47,11 @@ def wiring_substitutes(cluster: Cluster, layers: Layers) -> Iterator[Substitute]
         yield Substitute(key, own, f"{key}: {reason}. Give {fix} too for another wiring.")
 
 
-def precision_substitutes(cluster: Cluster, training: Training) -> Iterator[Substitute]:
-    """The default precision is 16 bits, in the format that the device has."""
+def precision_substitutes(cluster: Cluster, training: Training, model: Model) -> Iterator[Substitute]:
+    """The default precision is 16 bits, in the format that the device has. So is that of a convolution under FP8."""
     device, key = cluster.node.accelerator, "training.precision"
-    if "precision" not in training.model_fields_set and device.fp16 and not device.bf16:
-        yield Substitute(key, "fp16", f"{key}: {device.name} has no bf16, so the default is fp16.")
+    half = "fp16" if device.fp16 and not device.bf16 else "bf16"
+    if isinstance(model, ResNet) and training.precision == "fp8":
+        yield Substitute(key, half, f"{key} has no effect: convolutions run in 16 bits.")
+    elif not isinstance(model, Measured) and "precision" not in training.model_fields_set and half == "fp16":
+        yield Substitute(key, half, f"{key}: {device.name} has no bf16, so the default is fp16.")

@@ -133,7 +133,8 @@ def _with_model(document: Document) -> Document:
 
     shape, file = read_config(name, document.path(key))
     own = {field: value for field, value in model.items() if field != "base"} if key != "model" else {}
-    return Document(document.data | {"model": shape | own}, document.origins | {"model.source": Origin(file)})
+    origins = {f"model.{field}": Origin(file) for field in shape.keys() - own.keys()}
+    return Document(document.data | {"model": shape | own}, document.origins | origins)
 
 
 def _with_profile(document: Document) -> Document:

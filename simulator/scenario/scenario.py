@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from simulator.catalog.models import Measured, Model, read_model
+from simulator.catalog.models import Model, read_model
 from simulator.fields import Natural, Positive, Section, Text, one_of
 from simulator.scenario.cluster import Cluster
 from simulator.scenario.document import Document, Origin, fold_key, read_document
@@ -139,8 +139,7 @@ class Scenario(Hardware, frozen=True):
 
     def _substitutes(self, layers: Layers) -> Iterator[Substitute]:
         yield from super()._substitutes(layers)
-        if not isinstance(self.model, Measured):
-            yield from precision_substitutes(self.cluster, self.training)
+        yield from precision_substitutes(self.cluster, self.training, self.model)
 
 
 def load_scenario(source: str | Path | Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Scenario:

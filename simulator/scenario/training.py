@@ -88,7 +88,7 @@ class Training(Section, frozen=True):
         default="fused", description="Unfused attention writes its scores to memory."
     )
     framework: Framework = Field(
-        default_factory=lambda: Framework.model_validate("pytorch"),
+        default_factory=lambda: Framework.model_validate({}),
         description="Catalog name, or a mapping; `pytorch` by default.",
     )
     compiled: bool | None = Field(default=None, description="Fuse pointwise work; the framework's default.")

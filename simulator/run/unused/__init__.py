@@ -1,0 +1,92 @@
+"""Keys that were given but have no effect where they stand."""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from simulator.catalog.models import Measured
+from simulator.network.network import CORE, UPLINKS
+from simulator.run.machine import Machine
+from simulator.run.run import Run
+from simulator.run.unused.hardware import Rule, hardware_rules, survey_rules
+from simulator.run.unused.job import job_rules
+from simulator.scenario.document import Origin, read_document
+from simulator.scenario.references import shipped_files
+from simulator.scenario.scenario import Hardware, load_hardware
+
+
+def unused_keys(run: Run) -> list[str]:
+    """A sentence for each key of the scenario that changes nothing, or less than it seems to."""
+    return [*unused_by_key(run).values(), *cautions(run)]
+
+
+def unused_by_key(run: Run) -> dict[str, str]:
+    """The dotted keys that could be left out with no change, each with its sentence."""
+    return _sentences(run.scenario, [*hardware_rules(run.scenario, run.machine), *job_rules(run)])
+
+
+def unused_hardware_keys(hardware: Hardware, machine: Machine) -> list[str]:
+    """The sentences for a network that is studied without a job."""
+    rules = [*hardware_rules(hardware, machine), *survey_rules(hardware, machine)]
+    return [*_sentences(hardware, rules).values(), *hardware.notes]
+
+
+def _sentences(given: Hardware, rules: Iterable[Rule]) -> dict[str, str]:
+    found = {}
+    for applies, reason, section, names in rules:
+        for key in (f"{section}.{name}" for name in names.split() if applies):
+            if key not in found and _is_own_choice(given, key):
+                found[key] = _located(given.origin(key), f"{key} has no effect: {reason}.")
+    return found
+
+
+def _located(origin: Origin | None, sentence: str) -> str:
+    return ": ".join(filter(None, (str(origin or ""), sentence)))
+
+
+def _is_own_choice(given: Hardware, key: str) -> bool:
+    """Whether the user asked for something by that key. A default, or a description that serves every job, does not."""
+    section, _, name = key.rpartition(".")
+    if (origin := given.origin(key)) is None or section == "what_if":
+        return origin is not None
+    value, default = _value(given, key), type(_value(given, section)).model_fields[name].default
+    # A framework's defaults are those of its `base`.
+    if section != "training.framework" and (value == default or (value is False and default is None)):
+        return False
+    # A config.json has a `source`, and so has a model or a framework in a written-out scenario.
+    source = given.origin(f"{section}.source")
+    return not (source and source.file and source.file == origin.file) and not _is_as_shipped(given, key, origin)
+
+
+def _is_as_shipped(given: Hardware, key: str, origin: Origin) -> bool:
+    """Whether a shipped topology says the same. Its copies, written-out scenarios among them, keep its description."""
+    described = given.origin("cluster.description")
+    if not (key.startswith("cluster.") and described and described.file == origin.file):
+        return False
+    files = shipped_files("topologies").values()
+    if origin.file and origin.file.resolve() in map(Path.resolve, files):
+        return True
+    alike = (file for file in files if read_document(file).get("description") == given.cluster.description)
+    return any(_value(load_hardware(file), key) == _value(given, key) for file in alike)
+
+
+def _value(given: Hardware, key: str) -> Any:
+    return reduce(getattr, key.split("."), given)
+
+
+def cautions(run: Run) -> Iterator[str]:
+    """Sentences on settings that do have an effect, but not the one that they seem to."""
+    job, scenario = run.job, run.scenario
+    yield from scenario.notes
+    ratios, tiers = scenario.cluster.fabric.oversubscription, run.machine.network.tier
+    two_tiers = run.machine.is_generated and UPLINKS in tiers and CORE not in tiers
+    key = "cluster.fabric.oversubscription"
+    if two_tiers and len(ratios) > 1 and 1 not in ratios[:2] and _is_own_choice(scenario, key):
+        yield _located(scenario.origin(key), f"{key}: only the first figure counts, since there are only two tiers.")
+    if job.sharding != scenario.parallelism.sharding and job.layout.dp * job.layout.cp > 1:
+        sentence = "parallelism.sharding: zero2 runs as zero1, since a pipeline accumulates whole gradients."
+        yield _located(scenario.origin("parallelism.sharding"), sentence)
+    if isinstance(job.model, Measured) and job.layout.pp > 1 and job.model.boundary is None:
+        sentence = "model.boundary is not given, so the stages send each other no bytes. Give a size such as 32 MB."
+        yield _located(scenario.origin("model"), sentence)
