@@ -248,3 +248,10 @@ def test_a_file_that_a_varied_file_names_is_not_overwritten(cli, tmp_path, comma
     topology.write_text("graph: wiring.graphml\nnode: {accelerator: h100-sxm}\n")
     finished = cli(command, HEADLINE, "--vary", f"cluster.topology={topology},dgx_h100_roce", "--csv", graph)
     assert (finished.code, graph.read_text()) == (2, "kept") and "is an input" in finished.err
+
+
+def test_each_of_a_few_series_is_told_how_far_it_scales_against_the_one_baseline():
+    links = {"cluster.fabric.link": ["infiniband-ndr", "ethernet-25g"]}
+    report = " ".join(str(sweep(HEADLINE, gpus=[64, 128], vary=links)).split())
+    assert "up to 128 GPUs with link infiniband-ndr; at no size with link ethernet-25g." in report
+    assert "every series against the smallest point that fits: 64 GPUs, link infiniband-ndr." in report

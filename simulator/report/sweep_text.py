@@ -25,6 +25,7 @@ _LOSSES = {
 # A share of the GPUs' time under this is not shown as a loss.
 _VISIBLE = 0.0005
 _MAX_REASONS = 12
+_MAX_SERIES_NAMED = 4
 _OPTIONAL = ("tokens/s", "samples/s", "MFU", "$/M", "memory")
 
 Columns = dict[str, list[str | None]]
@@ -69,13 +70,17 @@ def _is_by_size(sweep: Data) -> bool:
 
 
 def _reach(sweep: Data) -> Iterator[str]:
-    """Where adding GPUs stops paying, if the sweep is one curve."""
-    fitting = {row["gpus"]: row for row in sweep["rows"] if row["fits"]}
-    if len(sweep["efficient"]) != 1 or len(fitting) < 2:
+    """Where adding GPUs stops paying, for each of a few series. For a single one, also why."""
+    fitting, series = {row["gpus"]: row for row in sweep["rows"] if row["fits"]}, sweep["efficient"]
+    if len(fitting) < 2 or len(series) > _MAX_SERIES_NAMED:
         return
-    reach = sweep["efficient"][0]
-    yield f"Efficiency is {reach['least']:.0%} or more up to {counted(reach['up_to_gpus'], 'GPU')}."
-    if row := fitting.get(reach["falls_at_gpus"]):
+    reaches = (
+        (f"up to {counted(each['up_to_gpus'], 'GPU')}" if each["up_to_gpus"] else "at no size")
+        + f" with {_series(sweep, each)}" * (len(series) > 1)
+        for each in series
+    )
+    yield f"Efficiency is {series[0]['least']:.0%} or more {'; '.join(reaches)}."
+    if len(series) == 1 and (row := fitting.get(series[0]["falls_at_gpus"])):
         cause = _LOSSES[max(row["loss"], key=row["loss"].get)]
         yield f"On {row['gpus']:,} it is {row['efficiency']:.1%}, and the largest loss is '{cause}'."
 
