@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simulator.api.arguments import one_or_several
 from simulator.api.progress import progress_bar
 from simulator.api.results import Drawn, Tabulated
 from simulator.errors import InputError, blaming
@@ -40,9 +41,8 @@ def calibrate(
     Each scenario among the sources takes one `step_time`, in seconds or with a unit. `changes` are dotted keys, as
     for `--set`. The other arguments describe where the logs were made, for whatever they do not say themselves.
     """
-    times = [step_time] if isinstance(step_time, str | int | float) else step_time
     given = Given(accelerator, link, nics, gpus, gpus_per_node, op, algorithm)
-    inputs = read_inputs(sources, [_seconds(time) for time in times], topology, changes or {}, given)
+    inputs = read_inputs(sources, list(map(_seconds, one_or_several(step_time))), topology, changes or {}, given)
     with progress_bar("Calibrating", progress) as update:
         data = calibration(inputs.series, inputs.notes, update)
     slowed = [found for step in inputs.steps if (found := one_slow_gpu(*step))]

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import networkx as nx
+
+from simulator.api.arguments import one_or_several
 from simulator.api.networks import Topology, load_topology
 from simulator.api.results import Drawn, Tabulated
 from simulator.collectives.tuning import algorithm_name
@@ -23,7 +26,7 @@ MAX_BYTES = 2**50
 
 
 def collective(
-    topology: str | Path | Topology,
+    topology: str | Path | nx.Graph | Topology,
     gpus: int | None = None,
     op: str = "all_reduce",
     sizes: Size | Iterable[Size] | None = None,
@@ -32,8 +35,7 @@ def collective(
 ) -> "CollectiveResult":
     """Time a collective on an idle network, as nccl-tests would. Sizes are bytes, or text such as `1 GiB`."""
     op, algorithm = op_name(op), algorithm_name(algorithm)
-    given = SIZES if sizes is None else sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
-    sizes_bytes = [_size_bytes(size) for size in given]
+    sizes_bytes = [_size_bytes(size) for size in (SIZES if sizes is None else one_or_several(sizes))]
     if not sizes_bytes:
         raise InputError("no size was given. Try 1GiB.")
     if not isinstance(topology, Topology):

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import networkx as nx
+
 from simulator.api.arguments import ScenarioLike, as_scenario, varied_values
 from simulator.api.progress import progress_bar
 from simulator.api.results import Tabulated
@@ -14,7 +16,7 @@ from simulator.run.unused import unused_keys
 from simulator.scenario.planning import read_dollars
 from simulator.scenario.scenario import Scenario
 from simulator.studies.comparison import comparison
-from simulator.studies.options import MAX_OPTIONS, named_options, run_options
+from simulator.studies.options import named_options, run_options
 from simulator.studies.parallel import Workers
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 def compare(
     *scenarios: ScenarioLike | list[ScenarioLike],
     vary: Mapping[str, Iterable[Any]] | None = None,
+    topology: nx.Graph | None = None,
     best_layout: bool = False,
     pin: Mapping[str, Any] | None = None,
     runs_on: str | None = None,
@@ -33,12 +36,13 @@ def compare(
 ) -> "Comparison":
     """Speed, cost and power of each scenario, at each combination of the values in `vary`.
 
-    With `best_layout`, each option gets the fastest layout that a search finds; `pin`, `runs_on` and `jobs` are
-    those of `sweep`. With a `budget` in dollars, the rows say how many tokens that trains.
+    With `best_layout`, each option gets the fastest layout that a search finds; `pin`, `runs_on`, `jobs` and
+    `topology` are those of `sweep`. With a `budget` in dollars, the rows say how many tokens that trains.
     """
-    given = [as_scenario(each) for item in scenarios for each in (item if isinstance(item, list | tuple) else [item])]
+    listed = (each for item in scenarios for each in (item if isinstance(item, list | tuple) else [item]))
+    given = [as_scenario(each, topology) for each in listed]
     budget_usd = None if budget is None else read_dollars(budget, "budget")
-    options = named_options(given, varied_values(vary, MAX_OPTIONS))
+    options = named_options(given, varied_values(vary))
     query = point_query(given[0], best_layout, pin, runs_on)
     with Workers(jobs) as workers, progress_bar("Comparing", progress) as update:
         runs = run_options(options, query, workers, update)

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from simulator.api.arguments import one_or_several
 from simulator.api.results import Reported
 from simulator.errors import InputError
 from simulator.files import check_output, replacing
@@ -35,7 +36,7 @@ def import_topology(
     `topology.conf` or the output of `ibnetdiscover`. The options fill what the files omit. Where they
     conflict the file wins, with a warning.
     """
-    paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
+    paths = list(map(Path, one_or_several(files)))
     target = None if output is None else Path(output)
     if target:
         check_output(target, paths)

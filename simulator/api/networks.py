@@ -13,8 +13,9 @@ from simulator.errors import InputWarning
 from simulator.run.machine import machine_for
 from simulator.run.survey import bisection_of, survey
 from simulator.run.unused import unused_hardware_keys
+from simulator.scenario.document import Document
 from simulator.scenario.scenario import Hardware, load_hardware
-from simulator.topology.graphs import write_graphml
+from simulator.topology.graphs import as_topology, write_graphml
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,10 +25,18 @@ if TYPE_CHECKING:
     from simulator.run.sketch.sketch import Sketch
 
 
-def load_topology(source: str | Path, gpus: int | None = None, changes: Mapping[str, Any] | None = None) -> "Topology":
-    """A shipped topology by name, or a YAML or GraphML file, with dotted keys changed as by `--set`."""
-    size = {} if gpus is None else {"cluster.gpus": gpus}
-    return Topology(load_hardware(source, {**(changes or {}), **size}))
+def load_topology(
+    source: str | Path | nx.Graph, gpus: int | None = None, changes: Mapping[str, Any] | None = None
+) -> "Topology":
+    """A shipped topology by name, a YAML or GraphML file, or a graph, with dotted keys changed as by `--set`."""
+    changes = {**(changes or {}), **({} if gpus is None else {"cluster.gpus": gpus})}
+    if not isinstance(source, nx.Graph):
+        return Topology(load_hardware(source, changes))
+    # Without a job, it does not matter what the accelerators are.
+    written = Document(
+        {"name": str(source.name or "graph"), "cluster": {"node": {"accelerator": {"name": "unspecified"}}}}
+    )
+    return Topology(Hardware.build(written, changes).wired_as(as_topology(source)))
 
 
 class Topology(Drawn):

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import networkx as nx
+
 from simulator.api.arguments import ScenarioLike, as_scenario, gpu_counts
 from simulator.api.progress import progress_bar
 from simulator.api.results import Study
@@ -23,6 +25,7 @@ def search(
     scenario: ScenarioLike,
     top: int = 5,
     *,
+    topology: nx.Graph | None = None,
     pin: Mapping[str, Any] | None = None,
     gpus: Iterable[int] | int | None = None,
     objective: str = "fastest",
@@ -35,9 +38,9 @@ def search(
 
     The scenario's own layout is not kept: `pin={"tp": 8, "pp": [4, 8]}` limits settings to those values.
     With several `gpus`, `objective` is `fastest` or `cheapest` over all of them. `runs_on` keeps to what
-    `megatron-lm` or `torchtitan` can express. `jobs` and `scheduler` are those of `sweep`.
+    `megatron-lm` or `torchtitan` can express. `topology`, `jobs` and `scheduler` are those of `sweep`.
     """
-    scenario = as_scenario(scenario)
+    scenario = as_scenario(scenario, topology, resized=gpus is not None)
     objective = look_up(objective, {name: name for name in ranking.OBJECTIVES}, "objective")
     sizes = gpu_counts(gpus)
     query = layout_query(scenario, pin, runs_on, top=top, by_kind=len(sizes or ()) <= 1)

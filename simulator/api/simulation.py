@@ -16,6 +16,7 @@ from simulator.run.link_loads import LinkLoads
 from simulator.run.run import Run
 from simulator.run.timeline import Timeline
 from simulator.run.unused import unused_keys
+from simulator.studies.goodput import expected_time_s
 from simulator.studies.link_study import study_links
 from simulator.studies.summary import summarize, title
 
@@ -52,6 +53,11 @@ class Result(Drawn):
     @property
     def fits(self) -> bool:
         return self.run.memory.fits
+
+    @property
+    def expected_time_s(self) -> float | None:
+        """`training_time_s` with failures and checkpoints, on average. Costs are for this time."""
+        return expected_time_s(self.run)
 
     @property
     def scaling_efficiency(self) -> float:
@@ -114,8 +120,7 @@ class Result(Drawn):
         """One HTML file with the verdict, the figures, the assumptions and the whole scenario."""
         from simulator.report.html import write_run_report
 
-        own_graph = not self.run.machine.is_generated and self.scenario.cluster.graph is None
-        write_run_report(self._in_depth, self._timeline, self._sketch, self.scenario, Path(path), own_graph)
+        write_run_report(self._in_depth, self._timeline, self._sketch, self.scenario, Path(path))
 
     def _figure(self) -> "Figure":
         from simulator.report.plots.style import drawn

@@ -5,6 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import networkx as nx
+
 from simulator.api.arguments import ScenarioLike, as_scenario, gpu_counts, varied_values
 from simulator.api.progress import progress_bar
 from simulator.api.results import Drawn, Study
@@ -12,7 +14,7 @@ from simulator.api.searches import point_query
 from simulator.errors import InputError
 from simulator.scenario.document import fold_key
 from simulator.studies.parallel import Workers
-from simulator.studies.sweep import GPUS, MAX_POINTS, Plan, Sweep
+from simulator.studies.sweep import GPUS, Plan, Sweep
 from simulator.units import parse_time
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ def sweep(
     gpus: Iterable[int] | int | None = None,
     vary: Mapping[str, Iterable[Any]] | None = None,
     *,
+    topology: nx.Graph | None = None,
     weak: bool = False,
     best_layout: bool = False,
     pin: Mapping[str, Any] | None = None,
@@ -40,9 +43,9 @@ def sweep(
     Strong scaling keeps the global batch; `weak` keeps the scenario's batch per GPU. `best_layout` searches at each
     point, with `pin` and `runs_on` as in `search`. A `deadline` such as "90 days" finds the fewest GPUs in time,
     among `gpus` if those are given. `jobs` is the number of processes, by default as many as pays, and `scheduler`
-    the address of a Dask cluster to use in their place.
+    the address of a Dask cluster to use in their place. On a `topology`, each size takes the graph's first GPUs.
     """
-    scenario, varied = as_scenario(scenario), varied_values(vary, MAX_POINTS)
+    scenario, varied = as_scenario(scenario, topology, resized=gpus is not None), varied_values(vary)
     for key in [key for key in varied if fold_key(key) == GPUS]:
         if gpus is not None:
             raise InputError("is varied, and GPU counts are given too. Keep one.", key)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simulator.api.arguments import one_or_several
 from simulator.api.progress import progress_bar
 from simulator.api.results import Drawn, Tabulated
 from simulator.studies.calibration.profile import read_profile
@@ -28,7 +29,7 @@ def validate(
 
     `sources` and `kind` (`training` or `collective`) choose rows. `profile` is a file from `calibrate`.
     """
-    path, names = None if table is None else Path(table), [sources] if isinstance(sources, str) else list(sources)
+    path, names = None if table is None else Path(table), one_or_several(sources)
     constants = {} if profile is None else read_profile(Path(profile))
     with progress_bar("Validating", progress) as update:
         return Validation(validation(path, names, kind, constants, jobs, update))

@@ -28,6 +28,8 @@ def assumptions(scenario: Scenario) -> list[str]:
         f"No source confirms these figures of {device.name}: {', '.join(device.unverified)}." * bool(device.unverified),
         f"What overlaps and what is fused follow the defaults of {scenario.training.framework.name}, unless set below."
         + " No communication runs beside compute." * (not scenario.training.overlap),
+        "A graph given in Python took the place of the wiring in the scenario below."
+        * (scenario.own_graph is not None),
         _PLACEMENT[cluster.placement],
         _ROUTING[cluster.fabric.routing],
         NOT_MODELLED,

@@ -40,10 +40,8 @@ class Section(NamedTuple):
     figures: list[dict[str, Any]]
 
 
-def write_run_report(
-    run: Data, timeline: Timeline, sketch: Sketch, scenario: Scenario, path: Path, own_graph: bool = False
-) -> None:
-    """`run` is a run's summary with its `links`. `own_graph` says that a graph in memory replaced the wiring."""
+def write_run_report(run: Data, timeline: Timeline, sketch: Sketch, scenario: Scenario, path: Path) -> None:
+    """`run` is a run's summary with its `links`."""
     verdict, *figures_in_words = _blocks(run_report(run))
     small = [breakdowns.plot_breakdown, breakdowns.plot_memory, breakdowns.plot_bottlenecks]
     small += [breakdowns.plot_tiers] * bool(run["links"]["hottest"])
@@ -55,8 +53,7 @@ def write_run_report(
     if run["links"]["hottest"]:
         network = _figure(partial(plot_topology, sketch, ""), topology_size(sketch), "The network, coloured by load")
         sections.append(Section("Network", list(_blocks(link_report(run))), [network]))
-    note = "The run used a graph given in Python in place of this cluster's wiring." * own_graph
-    _write(path, scenario, verdict, run["memory"]["fits"], sections, note)
+    _write(path, scenario, verdict, run["memory"]["fits"], sections)
 
 
 def write_sweep_report(sweep_data: Data, scenario: Scenario, path: Path) -> None:
@@ -65,10 +62,10 @@ def write_sweep_report(sweep_data: Data, scenario: Scenario, path: Path) -> None
     blocks = [block for block in _blocks(sweep_report(sweep_data)) if block != plain(sweep_data["name"])]
     sections = [Section("", [], [_figure(plot, (6.4, 4.6)) for plot in plots]), Section("Points", blocks[1:], [])]
     note = "Each point changes the keys of its row, in the assumptions above and in the scenario below."
-    _write(Path(path), scenario, blocks[0], bool(sweep_data["baseline"]), sections, note)
+    _write(path, scenario, blocks[0], bool(sweep_data["baseline"]), sections, note)
 
 
-def _write(path: Path, scenario: Scenario, verdict: Any, fits: bool, sections: list[Section], note: str) -> None:
+def _write(path: Path, scenario: Scenario, verdict: Any, fits: bool, sections: list[Section], note: str = "") -> None:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("simulator.report"),
         autoescape=True,

@@ -6,6 +6,7 @@ from typing import Any
 from simulator.errors import InputError
 from simulator.run.run import Run
 from simulator.run.survey import describe_bisection
+from simulator.scenario.scenario import Scenario
 from simulator.studies.cost import PRICES, cost
 from simulator.studies.goodput import expected_stretch, expected_time_s
 from simulator.studies.link_study import sent_per_gpu
@@ -39,13 +40,17 @@ def comparison(options: Mapping[str, Run | InputError], budget_usd: float | None
     return {
         "unit": unit,
         "budget_usd": budget_usd,
-        "same_network": len({repr(run.scenario.cluster.fabric) for run in runs.values()}) == 1,
+        "same_network": len({_network(run.scenario) for run in runs.values()}) == 1,
         "same_model": len({row["model"] for row in able}) <= 1,
         "same_device": len({(row["accelerator"], *(row[price] for price in PRICES.values())) for row in able}) <= 1,
         "fastest": _winner(_ranked(able, [1 / (row[rate] * row["goodput"]) for row in able])),
         "cheapest": {basis: _winner(ranked) for basis, ranked in cheapest.items()},
         "rows": rows,
     }
+
+
+def _network(scenario: Scenario) -> tuple[object, ...]:
+    return scenario.cluster.fabric, scenario.cluster.graph, scenario.own_graph
 
 
 def _row(name: str, run: Run) -> Row:

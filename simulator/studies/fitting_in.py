@@ -87,7 +87,7 @@ def _free_replicas(run: Run) -> Change:
 def _sizes(run: Run) -> Iterator[Change]:
     """The cluster as it is, then doubled again and again if its wiring can be generated at any size."""
     yield {}
-    grows = run.machine.is_generated and not run.scenario.cluster.fabric.cables
+    grows = run.machine.is_generated
     for factor in (2**n for n in range(1, 13) if grows and run.gpus << n <= MAX_GPUS // 8):
         gpus, unit = run.gpus * factor, run.job.layout.dp * factor * run.job.training.micro_batch
         batch = -(-run.job.global_batch // unit) * unit
