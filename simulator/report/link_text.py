@@ -51,15 +51,16 @@ def _hottest(run: Data) -> Table:
             f"{link['alike']:,}",
             f"{link['load']:.1%}",
             f"{link['full_s'] / run['step_time_s']:.1%}",
-            _mostly(link),
+            _collective(link["when_full"]),
+            _collective(link["mostly"]),
         ]
         for link in run["links"]["hottest"]
     ]
     return table(
-        ["hottest links", "tier", "alike", "load", "full", "bytes"],
+        ["hottest links", "tier", "alike", "load", "full", "when full", "bytes"],
         rows,
-        ["hottest links", "tier", "bytes"],
-        ["alike", "tier"],
+        ["hottest links", "tier", "when full", "bytes"],
+        ["alike", "bytes", "tier"],
     )
 
 
@@ -67,9 +68,15 @@ def _name(link: Data) -> str:
     return f"{link['source']} -> {link['target']}"
 
 
-def _mostly(link: Data) -> str:
-    mostly = link["mostly"]
-    return f"{mostly['share']:.0%} {mostly['traffic']} {mostly['op'].replace('_', '-')}"
+def _collective(part: Data | None) -> str:
+    """A collective, after its share of a link."""
+    return f"{part['share']:.0%} {part['traffic']} {part['op'].replace('_', '-')}" if part else ""
+
+
+def _how_full(link: Data, step_s: float) -> str:
+    if not link["when_full"]:
+        return f"is never full; its bytes are {_collective(link['mostly'])}"
+    return f"is full for {link['full_s'] / step_s:.1%} of the step, and then carries {_collective(link['when_full'])}"
 
 
 def _mix(carried_bytes: Data) -> str:
@@ -87,9 +94,8 @@ def _limiting(run: Data) -> str:
     doubled = "the tier" + " and those above it" * (tier["tier"] == "uplinks" and links["core_follows_uplinks"])
     name, others = words.RESOURCES[tier["tier"]], f", like {link['alike']:,} more one-way links," * bool(link["alike"])
     return (
-        f"{name[0].upper()}{name[1:]}. {_name(link)}{others} is full for {link['full_s'] / step_s:.0%} "
-        f"of the step; its bytes are {_mostly(link)}. Doubling {doubled} saves {format_time(tier['saved_s'])} "
-        f"({tier['saved_s'] / step_s:.1%}). Check with {words.set_flags(tier['set'])}"
+        f"{name[0].upper()}{name[1:]}. {_name(link)}{others} {_how_full(link, step_s)}. Doubling {doubled} saves "
+        f"{format_time(tier['saved_s'])} ({tier['saved_s'] / step_s:.1%}). Check with {words.set_flags(tier['set'])}"
     )
 
 
