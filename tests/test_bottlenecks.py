@@ -112,8 +112,10 @@ def test_traffic_hidden_behind_compute_is_busy_but_not_limiting():
 
 def test_a_limiting_link_is_named_with_the_flag_that_checks_it():
     said = " ".join(repr(simulate(two_leaves(16)).link_study).split())
-    assert "Limiting The leaf uplinks. leaf0 -> spine0, like 3 more one-way links, is full for 95." in said
-    assert "of the step, and then carries 100% dp all-reduce" in said
+    assert (
+        "Limiting The leaf uplinks. leaf0 -> spine0, like 3 more one-way links, is full for 94.9% of the step" in said
+    )
+    assert "100% of it dp all-reduce" in said
     assert "--set what_if.uplinks=2" in said
 
 

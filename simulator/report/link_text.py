@@ -68,15 +68,15 @@ def _name(link: Data) -> str:
     return f"{link['source']} -> {link['target']}"
 
 
-def _collective(part: Data | None) -> str:
+def _collective(part: Data | None, of: str = "") -> str:
     """A collective, after its share of a link."""
-    return f"{part['share']:.0%} {part['traffic']} {part['op'].replace('_', '-')}" if part else ""
+    return f"{part['share']:.0%}{of} {part['traffic']} {part['op'].replace('_', '-')}" if part else ""
 
 
 def _how_full(link: Data, step_s: float) -> str:
     if not link["when_full"]:
         return f"is never full; its bytes are {_collective(link['mostly'])}"
-    return f"is full for {link['full_s'] / step_s:.1%} of the step, and then carries {_collective(link['when_full'])}"
+    return f"is full for {link['full_s'] / step_s:.1%} of the step, {_collective(link['when_full'], ' of it')}"
 
 
 def _mix(carried_bytes: Data) -> str:
