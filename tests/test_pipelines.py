@@ -105,7 +105,7 @@ def test_the_split_is_within_a_few_percent_of_the_best_by_brute_force(seed):
     def slowest(bounds):
         return max(costs[a:b].sum() + head * (i == chunks - 1) for i, (a, b) in enumerate(pairwise(bounds)))
 
-    split = split_layers(costs.tolist(), chunks, 0.0, head)
+    split = split_layers(tuple(costs), chunks, 0.0, head)
     best = min(slowest([0, *cuts, len(costs)]) for cuts in combinations(range(1, len(costs) + 1), chunks - 1))
     assert sum(split) == len(costs)
     assert slowest([0, *np.cumsum(split)]) <= 1.05 * best

@@ -104,7 +104,7 @@ class _Runner:
             start_s = now
             if isinstance(instruction, Compute):
                 activity = instruction.activity
-                now = max(now + instruction.seconds * next(slowdowns), paced_s + instruction.host_s)
+                now += instruction.seconds * next(slowdowns)
                 if self.interference and now > start_s:
                     if (busy_s := self._communicates_until()) is None:
                         yield env.timeout(max(now - env.now, 0.0))
@@ -116,7 +116,7 @@ class _Runner:
                         seconds["interference"] += lost_s
                         seconds[activity] -= lost_s
                 if instruction.host_s:
-                    paced_s = now
+                    now = paced_s = max(now, paced_s + instruction.host_s)
             elif isinstance(instruction, Launch):
                 self._stream(instruction.stream).launch(instruction, now)
                 continue

@@ -74,6 +74,15 @@ class _Written(NamedTuple):
     collectives: list[dict[Collective, str]]
 
 
+class _Cast(NamedTuple):
+    """A step made ready to run at one set of speeds."""
+
+    written: _Written
+    weights: tuple[float, ...]
+    """Of the samples."""
+    wiring: Wiring
+
+
 _OF_PROGRAMS, _OF_LINKS = ("compute", "memory_bandwidth", "input", "pcie"), ("latency", *TIERS)
 _Speedups = tuple[tuple[str, float], ...]
 _Weighted = list[tuple[Outcome, float]]
@@ -117,26 +126,34 @@ class StepSimulator:
         record_micro_batches: int | None = None,
     ) -> Step:
         """The step, with speedups on top of the scenario's own. To record spans, say over how many micro-batches."""
-        job, scenario = self.job, self.job.scenario
-        speedups: dict[str, float] = dict(scenario.what_if.items())
-        speedups |= {resource: factor * speedups.get(resource, 1.0) for resource, factor in (what_if or {}).items()}
-        constants = constants or self._constants
-        samples = [(record_micro_batches, 1.0)] if record_micro_batches else self._pacing.samples()
-        self._check_size(samples[-1][0])
         with collector_paused():
-            counts = tuple(count for count, _ in samples)
-            writer, programs, collectives = self._written(constants, _among(speedups, _OF_PROGRAMS), counts)
-            tuner = self._tuner(constants, _among(speedups, _OF_LINKS))
-            wiring = Wiring(self._teams, tuner, collectives)
-            # Measured times are used as given.
-            interference = 0.0 if isinstance(job.model, Measured) else writer.timer.device["interference"]
-            spells = []
-            classes, lanes_by_share = self._spells(wiring)
-            for share, lanes in lanes_by_share:
-                cast = (self._cohorts(each, wiring, extrapolated=len(samples) > 1) for each in programs)
-                outcomes = [cohorts.run(each, lanes, interference, bool(record_micro_batches)) for each in cast]
-                spells.append((share, [(o, weight) for o, (_, weight) in zip(outcomes, samples, strict=True)]))
-        return self._combine(_mean_step(spells), wiring, tuner.capacities, classes, writer.passes.straggling)
+            cast = self._cast(what_if or {}, constants or self._constants, record_micro_batches)
+            classes, lanes_by_share = self._spells(cast.wiring)
+            spells = [(share, self._run(cast, lanes, bool(record_micro_batches))) for share, lanes in lanes_by_share]
+        return self._combine(_mean_step(spells), cast, classes)
+
+    def uncontended_s(self) -> float:
+        """The step's time if no two transfers shared a link. It is a floor, and takes few events."""
+        with collector_paused():
+            cast = self._cast({}, self._constants, None)
+            return _time_s(self._run(cast, cast.wiring.apart(), record=False))
+
+    def _cast(self, what_if: Mapping[str, float], constants: Constants, micro_batches: int | None) -> _Cast:
+        speedups: dict[str, float] = dict(self.job.scenario.what_if.items())
+        speedups |= {resource: factor * speedups.get(resource, 1.0) for resource, factor in what_if.items()}
+        counts, weights = zip(*([(micro_batches, 1.0)] if micro_batches else self._pacing.samples()), strict=True)
+        self._check_size(counts[-1])
+        written = self._written(constants, _among(speedups, _OF_PROGRAMS), counts)
+        tuner = self._tuner(constants, _among(speedups, _OF_LINKS))
+        return _Cast(written, weights, Wiring(self._teams, tuner, written.collectives))
+
+    def _run(self, cast: _Cast, lanes: Lanes, record: bool) -> _Weighted:
+        # Measured times are used as given.
+        interference = 0.0 if isinstance(self.job.model, Measured) else cast.written.writer.timer.device["interference"]
+        return [
+            (cohorts.run(self._cohorts(programs, cast.wiring, len(cast.weights) > 1), lanes, interference, record), weight)
+            for programs, weight in zip(cast.written.programs, cast.weights, strict=True)
+        ]
 
     def _write(self, constants: Constants, speedups: _Speedups, counts: tuple[int, ...]) -> _Written:
         job = self.job
@@ -176,10 +193,8 @@ class StepSimulator:
     def _gpu_shares(self) -> list[float]:
         return list((np.bincount(self.grouping.cohort_of_rank) / self.machine.gpus).tolist())
 
-    def _combine(
-        self, weighted: _Weighted, wiring: Wiring, capacities: Capacities, classes: LinkClasses, straggling: float
-    ) -> Step:
-        time_s = _time_s(weighted)
+    def _combine(self, weighted: _Weighted, cast: _Cast, classes: LinkClasses) -> Step:
+        time_s, wiring, straggling = _time_s(weighted), cast.wiring, cast.written.writer.passes.straggling
         seconds: defaultdict[str, float] = defaultdict(float)
         early = "bubble" if self.job.layout.pp > 1 else "dp"
         for outcome, weight in weighted:
@@ -202,4 +217,4 @@ class StepSimulator:
             for exchange in exchanges.values():
                 taking_part[exchange] += share
         spans, shares = weighted[-1][0].spans, list(taking_part.values())
-        return Step(time_s, breakdown_s, runs, capacities, classes, list(wiring.lanes), solutions, spans, shares)
+        return Step(time_s, breakdown_s, runs, wiring.capacities, classes, list(wiring.lanes), solutions, spans, shares)

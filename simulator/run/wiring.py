@@ -15,6 +15,7 @@ from simulator.engine.links import Lanes
 from simulator.network.classes import LinkClasses
 from simulator.network.flows import Route
 from simulator.network.network import connected
+from simulator.network.sharing import Shares
 from simulator.run.grouping import Grouping
 from simulator.run.machine import Machine
 from simulator.workload.instructions import INLINE, Collective, Instruction, Launch
@@ -109,7 +110,7 @@ class Wiring:
     """The exchanges of every cohort, at one set of link speeds."""
 
     def __init__(self, teams: Teams, tuner: Tuner, collectives: Sequence[Mapping[Collective, str]]) -> None:
-        self._tuner = tuner
+        self._tuner, self.capacities = tuner, tuner.capacities
         self.exchanges: list[dict[Collective, Exchange]] = [{} for _ in teams.grouping.stages]
         self.bindings: dict[Exchange, Binding] = {}
         self.lanes: dict[Lane, int] = {}
@@ -150,7 +151,12 @@ class Wiring:
             )
             for lane, route in zip(lanes, routes, strict=True)
         ]
-        return classes, Lanes(sharing.at(self._tuner.capacities.payload_rate(classes.example)), routes, rivals)
+        return classes, Lanes(sharing.at(self.capacities.payload_rate(classes.example)), routes, rivals)
+
+    def apart(self) -> Lanes:
+        """The lanes as if each had its links to itself."""
+        rates, none = [self.capacities.rate_alone(lane.route) for lane in self.lanes], np.empty(0, np.int64)
+        return Lanes(lambda alone: Shares([rates[alone[0]]], none), range(len(rates)), [0] * len(rates))
 
 
 def collectives_in(program: Iterable[Instruction]) -> dict[Collective, str]:

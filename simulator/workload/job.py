@@ -184,5 +184,6 @@ class Job:
             raise InputError(f"{chunks} pipeline chunks are too many for {len(layers)} layers. {fix}", key)
         if len(layers) % chunks == 0 and not self.training.framework.split_by_cost:
             return [len(layers) // chunks] * chunks
-        ends = (sum(block.model_flops for block in blocks) for blocks in (stem, head))
-        return split_layers([block.model_flops or 1.0 for block in layers], chunks, *ends)
+        unit = max(block.model_flops for block in layers) or 1.0
+        ends = (round(sum(block.model_flops for block in blocks) / unit, 12) for blocks in (stem, head))
+        return list(split_layers(tuple(round(block.model_flops / unit, 12) or 1.0 for block in layers), chunks, *ends))

@@ -1,22 +1,24 @@
 """How many layers each chunk of a pipeline gets."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 
-def split_layers(costs: Sequence[float], chunks: int, first_cost: float, last_cost: float) -> list[int]:
+@lru_cache(maxsize=1024)
+def split_layers(costs: tuple[float, ...], chunks: int, first_cost: float, last_cost: float) -> tuple[int, ...]:
     """The most even split by cost.
 
     The first chunk also holds the embedding and the last the head, and only those two may have no layer.
-    Where splits tie, the early chunks get less, since they hold the most activations.
+    Where splits tie, the early chunks get less, since they hold the most activations. A search asks for the same
+    split again and again.
 
-    >>> split_layers([1.0] * 30, 4, first_cost=0.0, last_cost=1.2)
-    [8, 8, 8, 6]
+    >>> split_layers((1.0,) * 30, 4, first_cost=0.0, last_cost=1.2)
+    (8, 8, 8, 6)
     """
     layers = len(costs)
     if chunks == 1:
-        return [layers]
+        return (layers,)
     before = np.concatenate([[0.0], np.cumsum(costs)]) / max(costs)
     counts = np.arange(min(layers, 3 * layers // chunks + 2), -1, -1)
     start = np.arange(layers + 1)[:, None] - counts
@@ -32,4 +34,4 @@ def split_layers(costs: Sequence[float], chunks: int, first_cost: float, last_co
     split: list[int] = []
     for choice in reversed(choices):
         split.insert(0, int(choice[layers - sum(split)]))
-    return split
+    return tuple(split)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from simulator.errors import InputError
 from simulator.run.devices import Devices
+from simulator.run.step import StepSimulator
 from simulator.studies.search.estimates import Shared, Split
 from simulator.studies.search.floors import StepFloor, timer_of
 from simulator.studies.search.space import Choice, Space
@@ -103,9 +104,13 @@ class Tree:
                 yield from self._least_recomputed(heavier)
         elif self._runnable(job):
             timer, paces = timer_of(job, self._shared.capacities.constants), self.splits[choice.degrees].paces
-            yield Branch(StepFloor(job, timer, paces(choice.sharding)).seconds(), choice, 1, None)
+            yield Branch(StepFloor(job, timer, paces(choice.sharding)).seconds(), choice, 1, self._uncontended)
         else:
             self.rejected[UNRUNNABLE] += branch.layouts
+
+    def _uncontended(self, branch: Branch) -> Iterator[Branch]:
+        simulator = StepSimulator(self.space.job(branch.choice), self.space.machine)
+        yield Branch(simulator.uncontended_s(), branch.choice, 1, None)
 
     def _with_recomputation(self, choice: Choice, least: str) -> list[Choice]:
         return [choice._replace(recompute=name) for name in self._recomputes[self._recomputes.index(least) :]]
