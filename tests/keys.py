@@ -5,6 +5,7 @@ from simulator.scenario.document import read_value
 from simulator.scenario.scenario import RESOURCES
 
 DENSE = {"layers": 4, "hidden": 4096, "heads": 32, "seq_len": 4096, "vocab": 4096}
+WORDY = DENSE | {"vocab": 2**18}
 SPARSE = DENSE | {"experts": 16, "experts_per_token": 4, "ffn_hidden": 2048, "kv_rank": 64, "sliding_window": 128}
 MEASURED = {"parameters": 1e8, "layers": 4, "forward_time": "6 ms", "backward_time": "12 ms"}
 RESNET = {"blocks": [1, 1]}
@@ -28,8 +29,7 @@ JOBS = {
     "no overlap": TWO_NODES | _job(DENSE, {"sharding": "zero1", "tp": 2}, overlap=False),
     "sharded": TWO_NODES
     | _job(DENSE, {"sharding": "hybrid", "cp": 2}, recompute="selective", loader={"samples_per_s": 20}),
-    "pipeline": TWO_NODES
-    | _job(DENSE | {"vocab": 2**18}, {"tp": 2, "pp": 2, "sharding": "zero1"}, framework="nemo", recompute="full"),
+    "pipeline": TWO_NODES | _job(WORDY, {"tp": 2, "pp": 2, "sharding": "zero1"}, framework="nemo", recompute="full"),
     "experts": TWO_NODES | _job(SPARSE, {"ep": 8}, framework="megatron-lm"),
     "overlapped": TWO_NODES
     | _job(SPARSE | {"dense_layers": 1}, {"tp": 2, "ep": 4, "sequence_parallel": True})

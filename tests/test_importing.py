@@ -184,6 +184,47 @@ def test_other_spellings_of_a_slurm_tree(imported, text):
     assert imported(text, link="roce-400g")[0]["text"] == imported(SLURM, link="roce-400g")[0]["text"]
 
 
+SLURM_YAML = """\
+---
+- topology: racks
+  cluster_default: true
+  block:
+    block_sizes: [2, 4]
+    blocks:
+      - {block: a, nodes: "n[1-2]"}
+      - {block: b, nodes: "n[3-4]"}
+- topology: anywhere
+  flat: true
+- topology: fabric
+  tree:
+    switches:
+      - switch: a
+        nodes: n[1-2]  # a comment
+      - switch: b
+        nodes: n3,n4
+      - switch: top
+        children: a,b
+"""
+
+
+def test_slurms_yaml_gives_what_its_conf_gives(imported):
+    report, _ = imported(SLURM_YAML, link="roce-400g")
+    assert report["text"] == imported(SLURM, link="roce-400g")[0]["text"]
+    assert report["ignored"] == ["Every topology but 'fabric': racks, anywhere."]
+    blocks = imported(SLURM_YAML.partition("- topology: fabric")[0], link="roce-400g")[0]["text"]
+    assert blocks == imported("BlockName=a Nodes=n[1-2]\nBlockName=b Nodes=n[3-4]", link="roce-400g")[0]["text"]
+
+
+def test_of_several_trees_the_default_one_is_read(imported):
+    default = "- topology: small\n  cluster_default: true\n  tree: {switches: [{switch: s, nodes: n1}]}\n"
+    assert imported(SLURM_YAML + default, link="roce-400g")[0]["gpus"] == 8
+
+
+def test_an_rccl_dump_keeps_the_mesh_of_its_devices(imported):
+    dump = nccl_xml([(0, [0, 1], []), (1, [2, 3], [])]).replace("<nvlink", "<xgmi").replace("0x2330", "0x74a1")
+    assert "interconnect: full-mesh" in imported(dump, accelerator="mi300x")[0]["text"]
+
+
 def test_a_host_under_several_leaves_has_rails(imported):
     _, graph = imported("SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n[1-2]", link="roce-400g", gpus_per_node=4)
     assert set(graph["b"]) == {"n1/nic1", "n1/nic3", "n2/nic1", "n2/nic3"}
@@ -266,6 +307,10 @@ def test_a_node_file_tells_which_adapters_of_a_fabric_serve_gpus(imported):
         ([SLURM.replace("3-4", "0-99999999999")], "file0:2: .* over the limit of 1,048,576 names"),
         ([SLURM.replace("3-4", "3-200000")], "over the limit of 1,048,576"),
         ([SLURM + "Include more.conf"], "file0:4: Include is not followed"),
+        ([SLURM_YAML.replace("a,b", "a,c")], "file0:18: the switch 'c' is not defined"),
+        ([SLURM_YAML.replace("children", "childs")], "file0:19: .*childs: unknown key. Did you mean 'children'"),
+        ([SLURM_YAML.replace("n3,n4", "n[3-")], "file0:17: .*do not pair up"),
+        (["- topology: t\n  ring: {rings: []}"], "has no `tree` or `block`"),
         (["RingName=r Nodes=n[1-4]"], "rings are not imported"),
         ([switched_node().replace("NV18", "NV12", 1)], "file0:3: GPU1 to GPU0 is NV18, but the way back is NV12"),
         ([switched_node().replace("NV18\t", "", 1)], "file0:2: row GPU0 has '0-15' under NIC7"),
@@ -289,6 +334,7 @@ def test_bad_files_are_refused_by_place_and_leave_no_output(imported, tmp_path, 
 CLEAN = [
     switched_node(4, storage_nics=1),
     SLURM,
+    SLURM_YAML,
     ibnetdiscover(rail_cables(4, 2, 2)),
     nccl_xml([(0, [0, 1], [400_000]), (1, [2], [200_000])]),
 ]

@@ -106,6 +106,8 @@ def test_a_file_as_people_save_it_means_the_same(saved, typed):
             "net/u.yaml",
             "s.yaml:4: cluster.topology: no file or shipped name 'net/u.yaml'. Did you mean 't.yaml'?",
         ),
+        ("training:", "reliability: {start: 04/03/2027}\ntraining:", "no date in the order of year, month and day"),
+        ("training:", "reliability: {start: 86400}\ntraining:", "s.yaml:8: reliability.start: 86400 is no date"),
         ("net/t.yaml", "s.yaml", "s.yaml: is a scenario, not a topology."),
         ("  topology: net/t.yaml\n", "", "s.yaml:3: cluster: needs a `topology`"),
         ("Trial", "!!python/object/apply:os.getcwd []", "s.yaml:1: name: YAML tags are not read."),

@@ -47,7 +47,11 @@ def test_a_users_row_needs_only_what_it_knows(cells):
     [
         ({"ranks": ""}, "needs `ranks`"),
         ({"ranks": "1"}, "at least two ranks"),
-        ({"bytes": "nan"}, "`bytes` needs a positive number"),
+        ({"bytes": "nan"}, "bytes: needs a positive number"),
+        ({"bytes": "0"}, "needs `bytes`, above zero"),
+        ({"nodes": "0"}, "nodes: needs a positive number"),
+        ({"nics_per_node": "0"}, "nics_per_node: needs a positive number"),
+        ({"nic_gbps": "0"}, "rate is 0, but there are several nodes"),
         ({"nodes": "3", "gpus_per_node": "8"}, "do not make 16 ranks"),
         ({"inter_node": "infiniban"}, "Did you mean 'infiniband'"),
         ({"inter_node": "none"}, "several nodes"),

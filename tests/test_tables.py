@@ -5,6 +5,7 @@ import pytest
 from simulator.catalog.tables import DATA
 from simulator.errors import InputError, InputWarning
 from simulator.studies.validation.tables import read_table, shipped_rows, table_rows
+from simulator.studies.validation.training_runs import training_scenario
 
 CLEAN = "id,accelerator,gpus,hidden,gated_ffn,step_time_s\na,h100-sxm,8,4096,true,1.25\nb,b200,16,8192,false,\n"
 ROWS = [
@@ -68,6 +69,33 @@ def test_what_is_ambiguous_or_broken_is_named(text, message):
 def test_a_misspelt_column_is_not_dropped_in_silence():
     with pytest.warns(InputWarning, match="'hiden' is not read. Did you mean 'hidden'"):
         table_rows(CLEAN.replace("hidden", "hiden"), "t.csv")
+
+
+def test_an_unknown_framework_is_not_replaced_in_silence():
+    with pytest.warns(InputWarning, match="t.csv:2: framework: 'torch-titan' is not .* Did you mean 'torchtitan'"):
+        table_rows("accelerator,gpus,framework\nb200,8,torch-titan\nb200,8,NeMo", "t.csv")
+
+
+RUN = {"accelerator": "h100-sxm", "gpus": "16", "global_batch": "64", "family": "cnn"}
+
+
+@pytest.mark.parametrize("column", ["gpus", "gpus_per_node", "inter_node_gbps_per_node", "added_latency_ms"])
+@pytest.mark.parametrize("cell", ["-1", "inf", "nan", "1e400", "fast"])
+def test_a_cell_that_is_no_figure_is_refused_by_its_column(column, cell):
+    with pytest.raises(InputError, match=f"^{column}: "):
+        training_scenario(RUN | {column: cell})
+
+
+def test_no_network_is_a_figure_only_for_one_node():
+    assert training_scenario(RUN | {"gpus": "8", "inter_node_gbps_per_node": "0", "added_latency_ms": "0"})
+    with pytest.raises(InputError, match="rate is 0, but there are several nodes"):
+        training_scenario(RUN | {"inter_node_gbps_per_node": "0"})
+
+
+def test_another_cnn_is_not_taken_for_resnet_50():
+    assert training_scenario(RUN | {"params_b": "0.025"}).model.name == "resnet-50"
+    with pytest.raises(InputError, match="params_b: is not that of ResNet-50"):
+        training_scenario(RUN | {"params_b": "0.138"})
 
 
 @pytest.mark.parametrize("name", ["training_runs", "collectives"])

@@ -1,18 +1,16 @@
 """What the run costs, and how often it is interrupted."""
 
-import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from simulator.errors import InputError
 from simulator.fields import Bandwidth, Delay, Duration, Natural, Number, Power, Section, Share, Size, one_of
+from simulator.units import parse_number, quoted
 
 MAX_USD = 1e12
-_SCALES = {"k": 1e3, "m": 1e6, "b": 1e9}
-_DOLLARS = re.compile(r"\$?\s*((?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:e[-+]?\d+)?)\s*([kmb]?)\s*(?:usd)?")
 
 
 def read_dollars(given: object, key: str = "") -> float:
@@ -21,16 +19,23 @@ def read_dollars(given: object, key: str = "") -> float:
     >>> read_dollars("$2.95"), read_dollars("35,000"), read_dollars("5M")
     (2.95, 35000.0, 5000000.0)
     """
-    match = _DOLLARS.fullmatch(str(given).strip().lower())
-    with suppress(ValueError):
-        if match and (usd := float(match[1].replace(",", "")) * _SCALES.get(match[2], 1.0)) <= MAX_USD:
+    amount = str(given).strip().lower().removeprefix("$").removesuffix("usd")
+    with suppress(InputError):
+        if not amount.endswith(("%", "x")) and 0 <= (usd := parse_number(amount)) <= MAX_USD:
             return usd
-    raise InputError(f"{given!r} is no amount of dollars from 0 to {MAX_USD:g}. Write it like 2.95 or 35k.", key)
+    raise InputError(f"{quoted(given)} is no amount of dollars from 0 to {MAX_USD:g}. Write it like 2.95 or 35k.", key)
 
 
 Usd = Annotated[
     float, BeforeValidator(lambda given: read_dollars(given)), WithJsonSchema({"type": ["number", "string"]})
 ]
+
+
+def _day(given: object) -> date:
+    try:
+        return datetime.fromisoformat(str(given).replace("/", "-")).date()
+    except ValueError:
+        raise InputError(f"{quoted(given)} is no date in the order of year, month and day, like 2027-03-31.") from None
 
 
 class Cost(Section, frozen=True):
@@ -77,7 +82,9 @@ class Reliability(Section, frozen=True):
     blocking: bool = Field(
         default=True, description="False: training stops only for a copy to host memory, and the write runs beside it."
     )
-    start: date | None = Field(default=None, description="The day that the run starts, for dates of finishing.")
+    start: Annotated[date, BeforeValidator(_day)] | None = Field(
+        default=None, description="The day that the run starts, for dates of finishing."
+    )
 
     @model_validator(mode="after")
     def _one_rate(self) -> Self:

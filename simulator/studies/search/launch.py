@@ -56,6 +56,10 @@ def _recompute(job: Job) -> str:
     return "none" if job.training.recompute_layers == 0 else job.training.recompute
 
 
+def _overlaps_tensors(job: Job) -> bool:
+    return _sequence_parallel(job) and job.training.overlap and job.scenario.switched_on("tp_overlap")
+
+
 def _overlaps_experts(job: Job) -> bool:
     return job.layout.ep > 1 and job.training.overlap and job.scenario.switched_on("ep_overlap")
 
@@ -69,6 +73,8 @@ def _common_obstacles(job: Job, model: Transformer) -> Iterator[str]:
     parts = math.lcm(layout.cp * (layout.tp if _sequence_parallel(job) else 1), 2 * layout.cp if layout.cp > 1 else 1)
     if (job.seq_len or 0) % parts:
         yield f"this layout needs a multiple of {parts} tokens in a sequence, not {job.seq_len}"
+    if layout.tp > 1 and job.training.overlap and job.scenario.parallelism.tp_overlap and not _sequence_parallel(job):
+        yield "`tp_overlap` needs sequence parallelism"
     if model.experts and layout.is_sharded and layout.size("expert_replica") != layout.size("replica"):
         yield "hybrid sharding must leave as many replicas of the experts as of the other weights"
     if layout.ep > 1 and "ep" in layout.order[layout.order.index("dp") :]:
@@ -124,7 +130,6 @@ def _megatron_settings(job: Job) -> Iterator[str]:
         yield f"--pipeline-model-parallel-layout '{megatron_layout(job.layers_per_chunk)}'"
     elif job.virtual_stages > 1:
         yield f"--num-layers-per-virtual-pipeline-stage {job.layers_per_chunk[0]}"
-    tp_overlap = job.scenario.switched_on("tp_overlap")
     overlaps = training.overlap and layout.dp * layout.cp > 1 and training.framework.overlap_reduce
     gathers_ahead = training.framework.overlap_gather or job.shards_weights
     optional = {
@@ -137,7 +142,7 @@ def _megatron_settings(job: Job) -> Iterator[str]:
         "--moe-grouped-gemm": getattr(job.model, "experts", 0) > layout.ep,
         "--overlap-moe-expert-parallel-comm": _overlaps_experts(job),
         "--sequence-parallel": _sequence_parallel(job),
-        "--tp-comm-overlap": _sequence_parallel(job) and tp_overlap and training.overlap,
+        "--tp-comm-overlap": _overlaps_tensors(job),
         "--use-tp-pp-dp-mapping": not _follows(layout, Layout.order),
         "--use-distributed-optimizer": layout.is_sharded or training.offload_optimizer,
         "--optimizer-cpu-offload": training.offload_optimizer,
@@ -271,6 +276,8 @@ def _torchtitan_settings(job: Job) -> Iterator[str]:
 def _torchtitan_needs(job: Job) -> Iterator[str]:
     # A model's config fixes its sharding and its context length when it is built.
     yield f"Then set config.model = build_model_config(flavor, seq_len={job.seq_len}, parallelism=config.parallelism)."
+    if _overlaps_tensors(job):
+        yield "Apply AsyncTensorParallelTransform, which overlaps TP collectives."
     if _recompute(job) == "selective":
         yield "Selective recomputation is an ActivationRematConfig that names the model's regions to save."
     if method := _cp_method(job):

@@ -1,10 +1,12 @@
 """The ways in which people and spreadsheets spell a number, a yes or no, and nothing."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
-from simulator.errors import InputError
+from simulator.errors import InputError, blaming
+from simulator.units import parse_count, quoted
 
 BLANKS = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "n/a", "#n/a", "na", "nan", "null", "\\n"}
 FLAGS = {
@@ -31,6 +33,29 @@ _NUMERALS = {
     mark: re.compile(rf"[-+]?((\d+|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d\d?)?")
     for mark, other in _OTHER.items()
 }
+
+
+def number(row: Mapping[str, str], column: str) -> float | None:
+    """A cell that has been respelled, as a figure of zero or more. None if it is empty."""
+    if not (cell := row.get(column)):
+        return None
+    try:
+        value = float(cell)
+    except ValueError:
+        value = math.nan
+    if not (value == 0 or 1e-12 < value <= 1e18):
+        raise InputError(f"needs a positive number, not {quoted(cell)}.", column)
+    return value
+
+
+def count(row: Mapping[str, str], column: str) -> int | None:
+    """A cell as a whole number above zero. None if it is empty."""
+    if not (cell := row.get(column)):
+        return None
+    with blaming(column):
+        if not 0 < (value := parse_count(cell)) <= 10**18:
+            raise InputError(f"needs a positive number, not {quoted(cell)}.")
+    return value
 
 
 def without_unit(cell: str, column: str) -> str:

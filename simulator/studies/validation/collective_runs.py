@@ -10,6 +10,7 @@ from simulator.run.collective import time_collective
 from simulator.run.machine import Machine
 from simulator.scenario.document import Document
 from simulator.scenario.scenario import Hardware
+from simulator.studies.validation.cells import count, number
 from simulator.studies.validation.hardware import table_cluster
 
 Row = Mapping[str, str]
@@ -18,15 +19,15 @@ _HARDWARE = ("accelerator", "nodes", "gpus_per_node", "ranks", "intra_node", "in
 
 def collective_hardware(row: Row) -> Hardware:
     """The cluster that a row describes. Any two of `nodes`, `gpus_per_node` and `ranks` give its size."""
-    nodes, per_node, ranks = (_count(row, column) for column in ("nodes", "gpus_per_node", "ranks"))
+    nodes, per_node, ranks = (count(row, column) for column in ("nodes", "gpus_per_node", "ranks"))
     if not (ranks := ranks or (per_node or 0) * (nodes or 1)):
         raise InputError("the row needs `ranks`, or `nodes` and `gpus_per_node`.")
     per_node = per_node or (math.ceil(ranks / nodes) if nodes else min(ranks, 8))
     if nodes and nodes != math.ceil(ranks / per_node):
         raise InputError(f"{nodes} nodes of {per_node} GPUs do not make {ranks} ranks.")
     # A rate with no count of NICs is that of one NIC per GPU.
-    gbps = _number(row, "nic_gbps")
-    nics = _count(row, "nics_per_node")
+    gbps = number(row, "nic_gbps")
+    nics = count(row, "nics_per_node") if ranks > per_node else None
     rate = gbps * per_node if gbps and not nics else gbps
     words = (_text(row, "intra_node"), _text(row, "inter_node"))
     cluster = table_cluster(_required(row, "accelerator"), ranks, per_node, *words, nics, rate)
@@ -37,8 +38,8 @@ def collective_predictor(row: Row) -> Callable[[Constants], float]:
     """The row's time in seconds as a function of the constants. Labels and measured columns are never read."""
     hardware, machine = _built(tuple(_text(row, column) for column in _HARDWARE))
     op, algorithm = _required(row, "collective"), _text(row, "algorithm") or "auto"
-    size_bytes = _number(row, "bytes")
-    if size_bytes is None:
+    size_bytes = number(row, "bytes")
+    if not size_bytes:
         raise InputError("the row needs `bytes`, above zero.")
     if machine.gpus < 2:
         raise InputError("a collective needs at least two ranks.")
@@ -66,21 +67,3 @@ def _required(row: Row, column: str) -> str:
     if not _text(row, column):
         raise InputError(f"the row needs `{column}`.")
     return _text(row, column)
-
-
-def _number(row: Row, column: str) -> float | None:
-    """A positive number; None for an empty cell or a zero."""
-    try:
-        value = float(_text(row, column) or 0)
-    except ValueError:
-        value = math.nan
-    if not 0 <= value <= 1e18:
-        raise InputError(f"`{column}` needs a positive number, not '{_text(row, column)}'.")
-    return value or None
-
-
-def _count(row: Row, column: str) -> int | None:
-    value = _number(row, column)
-    if value is not None and value % 1:
-        raise InputError(f"`{column}` needs a whole number, not '{_text(row, column)}'.")
-    return None if value is None else int(value)

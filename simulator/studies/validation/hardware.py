@@ -65,6 +65,8 @@ def table_cluster(
     if gpus <= gpus_per_node:
         return {"gpus": gpus, "node": node}
 
+    if nic_gbps == 0:
+        raise InputError("the network's rate is 0, but there are several nodes. Give it, or leave the cell empty.")
     link = _fabric_link(device, inter_node)
     if nics is None:
         nics, nic_gbps = _usual_nics(device, gpus_per_node, link, nic_gbps)

@@ -1,12 +1,13 @@
 """The two kinds of table, told by their columns, and the measurements in their rows."""
 
-import math
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from simulator.errors import InputError, InputWarning
 from simulator.studies.validation import training_runs
+from simulator.studies.validation.cells import number
 from simulator.studies.validation.tables import Row
 
 
@@ -40,12 +41,9 @@ def measurement(row: Row, column: str, unit: float = 1.0) -> float | None:
     """A measured cell times its unit. One that is no positive number is left out, with a warning."""
     if not row[column]:
         return None
-    try:
-        value = float(row[column])
-    except ValueError:
-        value = math.nan
-    if 1e-12 < value < 1e15:
-        return value * unit
+    with suppress(InputError):
+        if value := number(row, column):
+            return value * unit
     message = f"{row.where}: {column}: '{row[column]}' is not a positive number, so it is not compared."
     warnings.warn(message, InputWarning, stacklevel=2)
     return None

@@ -10,10 +10,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
-from simulator.catalog.tables import DATA
+from simulator.catalog.tables import DATA, table
 from simulator.errors import InputError, InputWarning
+from simulator.fields import fold, name_fix
 from simulator.files import read_text
 from simulator.studies.validation.cells import BLANKS, FLAGS, Numerals, without_unit
+from simulator.units import quoted
 
 LIMIT_BYTES = 16 * 2**20
 MOST_ROWS = 50_000
@@ -74,7 +76,16 @@ def table_rows(text: str, file: str) -> list[Row]:
     if not 0 < len(rows) <= MOST_ROWS:
         raise InputError(f"is over the limit of {MOST_ROWS:,} rows." if rows else "has no rows.", where=file)
     _respell(rows, delimiter)
+    _warn_of_frameworks(rows)
     return rows
+
+
+def _warn_of_frameworks(rows: list[Row]) -> None:
+    unknown = {row["framework"]: row for row in rows[::-1] if fold(row["framework"]) not in ("", *table("frameworks"))}
+    for name, row in unknown.items():
+        fix = name_fix(name, table("frameworks"))
+        message = f"{row.where}: framework: {quoted(name)} is not in the catalog, so it runs like pytorch. {fix}"
+        warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def find_header(text: str) -> tuple[str, int]:

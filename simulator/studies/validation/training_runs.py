@@ -8,11 +8,12 @@ from simulator.catalog.tables import table
 from simulator.errors import InputError
 from simulator.fields import fold
 from simulator.scenario.scenario import Scenario, load_scenario
+from simulator.studies.validation.cells import count, number
 from simulator.studies.validation.hardware import table_cluster
-from simulator.units import parse_count
 
 REQUIRED = ("accelerator", "gpus", "global_batch")
 IMAGE_SIZE, IMAGE_CLASSES = 224, 1000
+RESNET_50_B = 0.0256
 
 Row = Mapping[str, str]
 
@@ -38,16 +39,11 @@ def _cells(row: Row, columns: str) -> dict[str, Any]:
     return {column: row[column] for column in columns.split() if row.get(column)}
 
 
-def _number(row: Row, column: str) -> float | None:
-    try:
-        return float(row[column]) if row.get(column) else None
-    except ValueError:
-        raise InputError(f"{row[column]!r} is not a number.", column) from None
-
-
 def _model(row: Row) -> str | dict[str, Any]:
     family = fold(row.get("family", ""))
     if family == "cnn":
+        if not math.isclose(number(row, "params_b") or RESNET_50_B, RESNET_50_B, rel_tol=0.2):
+            raise InputError("is not that of ResNet-50, which is what `cnn` stands for.", "params_b")
         return "resnet-50"
     shape = _cells(row, "layers hidden heads kv_heads head_dim ffn_hidden gated_ffn vocab tied_embeddings")
     shape |= _cells(row, "experts experts_per_token")
@@ -55,21 +51,21 @@ def _model(row: Row) -> str | dict[str, Any]:
     if fold(shape.get("gated_ffn", "")) != "true":
         shape |= {"bias": True, "norm_vectors": 2} | ({} if family == "vit" else {"positions": row.get("seq_len") or 0})
     if family == "vit":
-        side = math.isqrt(max(parse_count(row.get("seq_len") or 197) - 1, 1))
+        side = math.isqrt(max((count(row, "seq_len") or 197) - 1, 1))
         patch = max(round(IMAGE_SIZE / side), 1)
         shape |= {"image_size": side * patch, "patch_size": patch, "classes": IMAGE_CLASSES, "vocab": 0}
     return shape | {"kind": "decoder" if family in ("", "moe") else family}
 
 
 def _cluster(row: Row) -> dict[str, Any]:
-    gpus = parse_count(row["gpus"])
+    gpus = count(row, "gpus") or 1
     return table_cluster(
         row["accelerator"],
         gpus,
-        parse_count(row.get("gpus_per_node") or min(gpus, 8)),
+        count(row, "gpus_per_node") or min(gpus, 8),
         row.get("intra_node", ""),
         row.get("inter_node", ""),
         None,
-        _number(row, "inter_node_gbps_per_node"),
-        _number(row, "added_latency_ms") or 0,
+        number(row, "inter_node_gbps_per_node"),
+        number(row, "added_latency_ms") or 0,
     )

@@ -14,7 +14,7 @@ from simulator.errors import InputError, blaming
 from simulator.fields import fold, look_up
 from simulator.files import read_text
 from simulator.scenario.cluster import MAX_GPUS
-from simulator.topology.importers import ibnetdiscover, nccl_xml, nvidia_smi, slurm
+from simulator.topology.importers import ibnetdiscover, nccl_xml, nvidia_smi, slurm, slurm_yaml
 from simulator.topology.importers.fabric import fabric_keys, speeds_of
 from simulator.topology.importers.found import FoundFabric, FoundNode, Notes, named, usual
 from simulator.topology.importers.links import gigabits, link_at
@@ -29,6 +29,7 @@ DEFAULT_GPUS_PER_NODE = 8
 FORMATS = {
     "NCCL topology XML": nccl_xml,
     "Slurm topology.conf": slurm,
+    "Slurm topology.yaml": slurm_yaml,
     "ibnetdiscover": ibnetdiscover,
     "nvidia-smi topo -m": nvidia_smi,
 }

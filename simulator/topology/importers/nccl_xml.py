@@ -111,7 +111,9 @@ def read(text: str, path: Path, notes: Notes) -> FoundNode:
     models = {pci["device"] for pci in gpus}
     if len(models) > 1:
         notes.problems.append(f"The GPUs are of {len(models)} models, but are simulated as one.")
-    nvlinks = _nvlinks(gpus, notes) if any(pci.under("gpu") for pci in gpus) else None
+    # A hint file lists no links between GPUs, and RCCL's dump lists them as xGMI.
+    lists_nvlinks = any(pci.under("gpu") for pci in gpus) and not any(pci.under("gpu", "xgmi") for pci in gpus)
+    nvlinks = _nvlinks(gpus, notes) if lists_nvlinks else None
     return FoundNode(
         gpus=len(gpus),
         nics=tree.nics,

@@ -50,7 +50,7 @@ def _settings(line: str) -> dict[str, str]:
     return settings
 
 
-class _Tree:
+class Tree:
     """The switches or blocks read so far, each with its children."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class _Tree:
             return
         name = settings.get("SwitchName", settings.get("BlockName", ""))
         if not _NAME.fullmatch(name):
-            raise InputError("needs a SwitchName or BlockName: one name, without commas, brackets or slashes.")
+            raise InputError("a switch or block needs one name, without commas, brackets or slashes.")
         if name in self.where:
             raise InputError(f"'{name}' is already defined at {self.where[name]}. Rename one.")
         # scontrol lists under a higher switch every node below it.
@@ -83,7 +83,7 @@ class _Tree:
             raise InputError("a name may not hold a slash." if "/" in hostlist else limit)
         return list(dict.fromkeys(hostlists.expand(hostlist)))
 
-    def checked(self) -> nx.DiGraph:
+    def _checked(self) -> nx.DiGraph:
         """The switches, with an edge from each parent to each child."""
         graph = nx.DiGraph(self.switches)
         for parent, child in graph.edges:
@@ -98,32 +98,38 @@ class _Tree:
                 raise InputError(f"'{both}' names a node and a switch. Rename the switch.", where=self.where[switch])
         return graph
 
+    def found(self, path: Path, notes: Notes) -> FoundFabric:
+        """Hosts in the order of a walk down the tree, so that neighbours in rank are neighbours in the fabric."""
+        graph = self._checked()
+        is_blocks, uplinks = "BlockName" in self.keys, [(child, parent) for parent, child in graph.edges]
+        counts = {"blocks": len(graph)} if is_blocks else {"switches": len(graph), "switch_pairs": len(uplinks)}
+        graph.add_edges_from([("", root) for root in self.where if not graph.in_degree(root)])
+        hosts: dict[str, list[Port]] = {}
+        for switch in nx.dfs_preorder_nodes(graph, ""):
+            for host in self.nodes.get(switch, ()):
+                hosts.setdefault(host, []).append(Port(None, switch))
+        if not hosts:
+            raise InputError("lists no Nodes.", where=str(path))
+        switches = list(self.where)
+        if is_blocks and len(switches) > 1:
+            top = next(
+                name for n in range(len(hosts) + len(graph)) if (name := f"spine{n}") not in graph and name not in hosts
+            )
+            uplinks, switches = [(block, top) for block in switches], [*switches, top]
+            notes.assumed.append(
+                f"Each block is one leaf switch, not an NVLink domain, and one switch ({top}) joins them."
+            )
+        if "LinkSpeed" in self.keys:
+            notes.ignored.append("LinkSpeed, which has no unit. Slurm does not use it either.")
+        if "BlockSizes" in self.keys:
+            notes.ignored.append("BlockSizes, which guides the scheduler and says nothing of cables.")
+        return FoundFabric(hosts, switches, {"hosts": len(hosts)} | counts, uplinks=uplinks)
+
 
 def read(text: str, path: Path, notes: Notes) -> FoundFabric:
-    """Hosts in the order of a walk down the tree, so that neighbours in rank are neighbours in the fabric."""
-    tree = _Tree()
+    """The fabric that the lines describe."""
+    tree = Tree()
     for where, line in _lines(text, path):
         with blaming(where=where):
             tree.add(_settings(line), where)
-    graph = tree.checked()
-    is_blocks, uplinks = "BlockName" in tree.keys, [(child, parent) for parent, child in graph.edges]
-    counts = {"blocks": len(graph)} if is_blocks else {"switches": len(graph), "switch_pairs": len(uplinks)}
-    graph.add_edges_from([("", root) for root in tree.where if not graph.in_degree(root)])
-    hosts: dict[str, list[Port]] = {}
-    for switch in nx.dfs_preorder_nodes(graph, ""):
-        for host in tree.nodes.get(switch, ()):
-            hosts.setdefault(host, []).append(Port(None, switch))
-    if not hosts:
-        raise InputError("lists no Nodes.", where=str(path))
-    switches = list(tree.where)
-    if is_blocks and len(switches) > 1:
-        top = next(
-            name for n in range(len(hosts) + len(graph)) if (name := f"spine{n}") not in graph and name not in hosts
-        )
-        uplinks, switches = [(block, top) for block in switches], [*switches, top]
-        notes.assumed.append(f"Each block is one leaf switch, not an NVLink domain, and one switch ({top}) joins them.")
-    if "LinkSpeed" in tree.keys:
-        notes.ignored.append("LinkSpeed, which has no unit. Slurm does not use it either.")
-    if "BlockSizes" in tree.keys:
-        notes.ignored.append("BlockSizes, which guides the scheduler and says nothing of cables.")
-    return FoundFabric(hosts, switches, {"hosts": len(hosts)} | counts, uplinks=uplinks)
+    return tree.found(path, notes)
