@@ -225,6 +225,31 @@ def test_graphml_never_reads_another_file_or_expands_without_bound(tmp_path):
             load_topology(tmp_path / "g.graphml", changes={"node.accelerator": "h100-sxm"})
 
 
+_GRAPHML = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{}</graphml>'
+
+
+@pytest.mark.parametrize(
+    ("inside", "message"),
+    [
+        ('<key id="k" for="edge" attr.name="links" attr.type="int"><default/></key><graph/>', "not valid GraphML"),
+        ('<graph><node id="a" yfiles.foldertype="group">' * 999 + "</node></graph>" * 999, "not valid GraphML"),
+        ("<d>accelerator</d>" * (2**20 + 1), "1,048,577 accelerators are over the limit"),
+    ],
+    ids=["empty default", "nested", "large"],
+)
+def test_graphml_that_networkx_cannot_take_is_refused(tmp_path, inside, message):
+    (tmp_path / "g.graphml").write_text(_GRAPHML.format(inside))
+    with pytest.raises(InputError, match=rf"g\.graphml: .*{message}"):
+        load_topology(tmp_path / "g.graphml")
+
+
+def test_a_dragonfly_of_too_many_groups_is_refused_before_it_is_built():
+    with pytest.raises(InputError, match=r"switches_per_group: 4,096 routers in groups of 1 make over the limit"):
+        load_topology(
+            "dgx_h100_infiniband", 2**20, changes={"fabric.kind": "dragonfly", "fabric.switches_per_group": 1}
+        )
+
+
 SMALL = {
     "model": {"base": "gpt2", "layers": 2},
     "cluster": {"topology": "dgx_h100_infiniband", "gpus": 16, "fabric": {"nodes_per_leaf": 1}},

@@ -77,6 +77,7 @@ def test_what_no_setting_can_say_is_listed_apart():
     assert "export CUDA_DEVICE_MAX_CONNECTIONS=1" in launch("megatron-lm", {"tp": 2})["needs"][0]
     assert "unset" in launch("megatron-lm", {"tp": 2, "sharding": "zero3"})["needs"][0]
     assert "seq_len=2048, parallelism=config.parallelism" in launch("torchtitan", {})["needs"][0]
+    assert "AsyncTensorP" in launch("torchtitan", {"tp": 2, "sequence_parallel": True, "tp_overlap": True})["needs"][1]
 
 
 def test_torchtitan_settings_fill_the_cluster_and_place_every_layer_once():
@@ -111,6 +112,7 @@ def test_torchtitan_captures_no_graphs_of_expert_parallelism():
         ("megatron-lm", {"tp": 2, "sequence_parallel": True}, {"model": EXPERTS | {"bias": True}}, "biases"),
         ("megatron-lm", {"ep": 16, "sharding": "hybrid"}, MOE, "as many replicas"),
         ("megatron-lm", {"ep": 8, "pp": 2}, EP_OVERLAP, "without virtual stages"),
+        ("megatron-lm", {"tp": 2, "tp_overlap": True}, {}, "`tp_overlap` needs sequence parallelism"),
         ("megatron-lm", {}, OFFLOAD, "sharded Adam"),
         ("megatron-lm", {}, {"training.recompute": "selective", "training.recompute_layers": 2}, "selective"),
         ("torchtitan", {"sharding": "zero1"}, {}, "shards the weights too"),

@@ -11,6 +11,7 @@ from nccl_logs import PROGRAMS, SIZES, STYLES, linear_times, log
 from simulator.errors import InputError
 from simulator.scenario.scenario import load_hardware
 from simulator.studies.calibration.log_hardware import catalog_device, hardware_of
+from simulator.studies.calibration.log_lines import printouts
 from simulator.studies.calibration.logs import Given, read_log
 
 TIMES = linear_times(100e9)
@@ -211,3 +212,11 @@ def test_real_logs(samples, name, ops, ranks, rows, last_s, link):
     assert {(test.ranks, len(test.times_s)) for test in tests} == {(ranks, rows)}
     assert tests[-1].times_s[-1][1] == pytest.approx(last_s)
     assert link is None or cluster_of(text).fabric.link.name == link
+
+
+def test_a_log_is_refused_at_its_first_row_over_the_limit(monkeypatch):
+    monkeypatch.setattr("simulator.studies.calibration.log_lines.MOST_ROWS", 3)
+    row = "1048576 262144 float sum -1 100.0 10.49 18.35 0 100.0 10.49 18.35 0\n"
+    assert len(printouts(row * 3, "a.log")[0].timings) == 3
+    with pytest.raises(InputError, match=r"a\.log: .*over the limit of 3"):
+        printouts(f"{row * 2}# Using devices\n{row * 2}", "a.log")

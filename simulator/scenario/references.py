@@ -16,6 +16,8 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the two folders inside the package; a checkout has them beside it.
 SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 MAX_TOPOLOGY_BYTES = 4 * 2**20
+# The node of a graph that is studied without a job.
+STAND_IN = {"node": {"accelerator": {"name": "unspecified"}}}
 _TOPOLOGY_KEYS = [key for key in Cluster.model_fields if key != "topology"]
 _WRONG_KIND = {
     "topologies": "is a topology, not a scenario. Use `simulate topology`, or name it under `cluster.topology`.",
@@ -86,7 +88,7 @@ def _with_stand_in_node(document: Document) -> Document:
     if document.get("model") is not None:
         message = "is missing. A graph does not say what its GPUs are: try h100-sxm."
         raise InputError(message, "cluster.node.accelerator")
-    return document.over(Document({"node": {"accelerator": {"name": "unspecified"}}}), "cluster")
+    return document.over(Document(STAND_IN), "cluster")
 
 
 def _check_is_scenario(written: Document) -> None:

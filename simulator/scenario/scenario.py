@@ -15,7 +15,7 @@ from simulator.scenario.document import Document, Origin, fold_key, read_documen
 from simulator.scenario.faults import Faults
 from simulator.scenario.overrides import Layers, Substitute, precision_substitutes, wiring_substitutes, with_one_length
 from simulator.scenario.planning import Cost, Reliability
-from simulator.scenario.references import find_file, resolve
+from simulator.scenario.references import STAND_IN, find_file, resolve
 from simulator.scenario.training import Communication, Parallelism, Training
 
 if TYPE_CHECKING:
@@ -153,10 +153,15 @@ def load_scenario(source: str | Path | Mapping[str, Any], changes: Mapping[str, 
     )
 
 
-def load_hardware(topology: str | Path, changes: Mapping[str, Any] | None = None) -> Hardware:
-    """A cluster from a topology file or name. Changed keys may leave out the leading `cluster.`."""
+def load_hardware(topology: str | Path | None, changes: Mapping[str, Any] | None = None) -> Hardware:
+    """A cluster from a topology file or name, or with None a bare one that a graph is to wire.
+
+    Changed keys may leave out the leading `cluster.`.
+    """
     dotted = {
-        key if key.split(".")[0] in Hardware.model_fields else f"cluster.{key}": value
+        key if fold_key(key).partition(".")[0] in Hardware.model_fields else f"cluster.{key}": value
         for key, value in (changes or {}).items()
     }
+    if topology is None:
+        return Hardware.build(Document({"name": "graph", "cluster": STAND_IN}), dotted)
     return Hardware.build(Document({"name": Path(topology).stem, "cluster": {"topology": str(topology)}}), dotted)

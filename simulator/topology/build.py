@@ -12,7 +12,7 @@ from simulator.fields import look_up
 from simulator.scenario import hostlists
 from simulator.scenario.cluster import MAX_GPUS, Cluster, Fabric
 from simulator.topology.cabled_fabric import cabled_graph
-from simulator.topology.direct import dragonfly, torus
+from simulator.topology.direct import check_dragonfly, dragonfly, torus
 from simulator.topology.fat_tree import Ports, fat_tree, rail_only
 from simulator.topology.graphs import read_graphml
 from simulator.topology.nodes import node_graph
@@ -61,6 +61,8 @@ def cluster_graph(cluster: Cluster) -> nx.Graph:
         raise InputError(f"is over the limit of {MAX_NICS_PER_GPU} NICs for each GPU.", "cluster.node.nics")
     if full_nodes * node.nic_count > MAX_NICS:
         raise InputError(f"the cluster would be over the limit of {MAX_NICS:,} NICs.", "cluster.node.nics")
+    if wire is dragonfly:
+        check_dragonfly(fabric, full_nodes + bool(rest), node.nic_count or node.gpus)
 
     graph, link = nx.Graph(), fabric.link if several else None
     numbers: Counter[str] = Counter()

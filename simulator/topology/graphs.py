@@ -31,9 +31,12 @@ _KIND_MEANT = dict.fromkeys(("gpu", "tpu", "npu", "xpu"), "accelerator") | dict.
 def read_graphml(path: Path) -> nx.Graph:
     """A GraphML file as a topology."""
     content = read_text(path, MAX_GRAPHML_BYTES).lstrip()
+    with blaming(where=str(path)):
+        # Parsing a million nodes takes gigabytes.
+        _check_count(content.count(">accelerator<"))
     try:
         given = nx.parse_graphml(content)
-    except (ParseError, nx.NetworkXError, LookupError, ValueError) as error:
+    except (ParseError, nx.NetworkXError, LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"is not valid GraphML: {error}.", where=str(path)) from None
     return as_topology(given, str(path))
 
@@ -63,12 +66,18 @@ def _plain(given: nx.Graph) -> nx.Graph:
     )
     if len(graph) < len(given):
         raise InputError("two graph nodes have names that read the same as text. Rename one.")
-    if "accelerator" not in dict(graph.nodes(data="kind")).values():
+    if not (accelerators := sum(kind == "accelerator" for _, kind in graph.nodes(data="kind"))):
         raise InputError("the graph has no node of kind `accelerator`.")
+    _check_count(accelerators)
     for a, b, data in _undirected(given).edges(data=True):
         if a != b:
             add_parallel(graph, str(a), str(b), _checked(a, b, _given(given, "edge", data)))
     return graph
+
+
+def _check_count(accelerators: int) -> None:
+    if accelerators > MAX_GPUS:
+        raise InputError(f"{accelerators:,} accelerators are over the limit of {MAX_GPUS:,}.")
 
 
 def _given(graph: nx.Graph, part: str, data: Attributes) -> Attributes:

@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from simulator.errors import InputError
-from simulator.files import read_text
+from simulator.files import is_present, read_text
 from simulator.scenario.cluster import Cluster
 from simulator.scenario.document import read_document
 from simulator.scenario.references import find_file, shipped_files
 from simulator.scenario.scenario import Hardware, Scenario, load_hardware, load_scenario
 from simulator.studies.calibration.evidence import Series, log_series, step_point, table_series
 from simulator.studies.calibration.log_hardware import catalog_device, hardware_of
+from simulator.studies.calibration.log_lines import check_rows
 from simulator.studies.calibration.logs import Given, LoggedTest, read_log
 from simulator.studies.validation.kinds import check_columns
 from simulator.studies.validation.tables import find_header, table_rows
 from simulator.units import counted
 
 LIMIT_BYTES = 256 * 2**20
-MOST_ROWS = 20_000
 
 
 @dataclass
@@ -65,7 +65,7 @@ def _read(inputs: Inputs, source: str | Path | Scenario, changes: Mapping[str, A
         inputs.scenarios.append(source.set(afresh))
         return None
     path = Path(source)
-    if not path.exists():
+    if not is_present(path):
         shipped = [folder for folder in ("scenarios", "topologies") if path.stem in shipped_files(folder)]
         path = find_file(path, shipped[0]) if shipped else path
     inputs.files.append(path)
@@ -77,11 +77,11 @@ def _read(inputs: Inputs, source: str | Path | Scenario, changes: Mapping[str, A
     elif find_header(text := read_text(path, LIMIT_BYTES))[1]:
         rows = table_rows(text, str(path))
         check_columns(rows, str(path), measured=True)
-        _check_rows(len(rows))
+        check_rows(len(rows), str(path))
         inputs.series += table_series(rows, str(path), inputs.notes)
     else:
         inputs.tests += read_log(text, str(path), given, inputs.notes)
-        _check_rows(sum(len(test.times_s) for test in inputs.tests))
+        check_rows(sum(len(test.times_s) for test in inputs.tests), str(path))
     return None
 
 
@@ -91,11 +91,6 @@ def _topology(source: str | Path, tests: Sequence[LoggedTest], changes: Mapping[
     is_graph = Path(source).suffix.lower() == ".graphml"
     device = {"cluster.node.accelerator": logged[0]} if is_graph and logged else {}
     return load_hardware(source, device | _on_hardware(changes, given))
-
-
-def _check_rows(rows: int) -> None:
-    if rows > MOST_ROWS:
-        raise InputError(f"{rows:,} measurements are over the limit of {MOST_ROWS:,}. Give fewer.")
 
 
 def _on_hardware(changes: Mapping[str, Any], given: Given) -> dict[str, Any]:

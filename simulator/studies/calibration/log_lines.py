@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 from simulator.errors import InputError
 
+MOST_ROWS = 20_000
 _LONGEST_LINE = 4000
+_LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
 _ELEMENT_BYTES = {"half": 2, "float": 4, "double": 8, "bfloat16": 2, "char": 1, "int": 4}
 _ELEMENT_BYTES |= {f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 32, 64)}
 # A launcher tags every piece of output that it forwards, even in the middle of a word. Terminals add colours.
@@ -94,24 +96,32 @@ class Printout:
 
 def printouts(text: str, file: str) -> list[Printout]:
     """The tests of a log that printed at least one row."""
-    found = [Printout(1)]
+    found, earlier_rows = [Printout(1)], 0
     for number, line, debug in _lines(text):
         if (found[-1].timings or found[-1].unread) and _opens_test(line, found[-1]):
+            earlier_rows += len(found[-1].timings)
             found.append(Printout(number))
         if "algbw" in line and "cputime" in line:
             raise InputError("gives CPU times. Run the test without -C.", where=f"{file}:{number}")
         _take(found[-1], number, line)
-        found[-1].networks.update(name for name, pattern in _NETWORKS.items() if pattern.search(debug))
+        check_rows(earlier_rows + len(found[-1].timings), file)
+        found[-1].networks.update(name for name, pattern in _NETWORKS.items() if debug and pattern.search(debug))
         if forced := _ALGORITHM.search(debug):
             found[-1].algorithm = forced[1]
     return [test for test in found if test.timings or test.unread]
 
 
+def check_rows(rows: int, file: str) -> None:
+    """Refuse more measurements than a calibration takes."""
+    if rows > MOST_ROWS:
+        raise InputError(f"brings the measurements to over the limit of {MOST_ROWS:,}. Give fewer.", where=file)
+
+
 def _lines(text: str) -> Iterator[tuple[int, str, str]]:
     """Each line's number, its text and its debug message. A row that a debug message broke in two is joined again."""
     start = ""
-    for number, written in enumerate(re.split(r"\r*\n|\r", text), 1):
-        line = start + _DECORATION.sub("", written[:_LONGEST_LINE])
+    for number, written in enumerate(_LINE.finditer(text), 1):
+        line = start + _DECORATION.sub("", written[1][:_LONGEST_LINE])
         start = ""
         if debug := _DEBUG.search(line):
             # The host's name runs on from the row's last word, which is lost with it.

@@ -72,9 +72,10 @@ def table_rows(text: str, file: str) -> list[Row]:
     records = (record for record in _records(text, delimiter, file) if record[0] >= header_line)
     titles = next(records)[1]
     columns = _columns(titles, f"{file}:{header_line}")
-    rows = list(islice(_rows(records, columns, file), MOST_ROWS + 1))
-    if not 0 < len(rows) <= MOST_ROWS:
-        raise InputError(f"is over the limit of {MOST_ROWS:,} rows." if rows else "has no rows.", where=file)
+    data = list(islice((record for record in records if not _is_no_data(record[1])), MOST_ROWS + 1))
+    if not 0 < len(data) <= MOST_ROWS:
+        raise InputError(f"is over the limit of {MOST_ROWS:,} rows." if data else "has no rows.", where=file)
+    rows = list(_rows(data, columns, file))
     _respell(rows, delimiter)
     _warn_of_frameworks(rows)
     return rows
@@ -90,7 +91,7 @@ def _warn_of_frameworks(rows: list[Row]) -> None:
 
 def find_header(text: str) -> tuple[str, int]:
     """The delimiter and the line under which most columns are known. The line is 0 if the text is no such table."""
-    lines = islice(io.StringIO(text, newline=None), _LINES_ABOVE_HEADER)
+    lines = islice(io.StringIO(text[: 2**20], newline=None), _LINES_ABOVE_HEADER)
     known, line, delimiter = max(
         (
             (len({_column(title) for title in content.split(delimiter)} - {""}), -number, delimiter)
@@ -137,10 +138,8 @@ def _records(text: str, delimiter: str, file: str) -> Iterator[tuple[int, list[s
         raise InputError(f"is not a table: {error}.", where=f"{file}:{line}") from None
 
 
-def _rows(records: Iterator[tuple[int, list[str]]], columns: list[str], file: str) -> Iterator[Row]:
+def _rows(records: list[tuple[int, list[str]]], columns: list[str], file: str) -> Iterator[Row]:
     for line, cells in records:
-        if _is_no_data(cells):
-            continue
         if any(cells[len(columns) :]):
             raise InputError(
                 f"has {len(cells)} cells under {len(columns)} columns. Put quotes around any cell that holds a comma.",
