@@ -64,6 +64,7 @@ def test_a_comparison_runs_on_one_graph_or_on_one_each():
 def test_a_graph_is_surveyed_and_timed_without_a_job():
     assert load_topology(star(6)).to_dict()["bisection"]["bytes_per_s"] == 3 * RATE
     assert load_topology(star(6), gpus=4).to_dict()["gpus"] == 4
+    assert load_topology(star(6), changes={"gpus": 2}).to_dict()["gpus"] == 2
     (row,) = collective(star(4), sizes=1e9, algorithm="ring").rows
     assert row["busbw_bytes_per_s"] == pytest.approx(RATE)
 

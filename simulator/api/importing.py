@@ -33,8 +33,8 @@ def import_topology(
     """Read a node file, a fabric file or one of each, and write the topology to `output` if that is given.
 
     A node file is the output of `nvidia-smi topo -m` or NCCL's topology XML; a fabric file is Slurm's
-    `topology.conf` or the output of `ibnetdiscover`. The options fill what the files omit. Where they
-    conflict the file wins, with a warning.
+    `topology.conf` or `topology.yaml`, or the output of `ibnetdiscover`. The options fill what the files omit.
+    Where they conflict the file wins, with a warning.
     """
     paths = list(map(Path, one_or_several(files)))
     target = None if output is None else Path(output)

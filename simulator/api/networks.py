@@ -13,7 +13,6 @@ from simulator.errors import InputWarning
 from simulator.run.machine import machine_for
 from simulator.run.survey import bisection_of, survey
 from simulator.run.unused import unused_hardware_keys
-from simulator.scenario.document import Document
 from simulator.scenario.scenario import Hardware, load_hardware
 from simulator.topology.graphs import as_topology, write_graphml
 
@@ -30,13 +29,9 @@ def load_topology(
 ) -> "Topology":
     """A shipped topology by name, a YAML or GraphML file, or a graph, with dotted keys changed as by `--set`."""
     changes = {**(changes or {}), **({} if gpus is None else {"cluster.gpus": gpus})}
-    if not isinstance(source, nx.Graph):
-        return Topology(load_hardware(source, changes))
-    # Without a job, it does not matter what the accelerators are.
-    written = Document(
-        {"name": str(source.name or "graph"), "cluster": {"node": {"accelerator": {"name": "unspecified"}}}}
-    )
-    return Topology(Hardware.build(written, changes).wired_as(as_topology(source)))
+    if isinstance(source, nx.Graph):
+        return Topology(load_hardware(None, changes).wired_as(as_topology(source)))
+    return Topology(load_hardware(source, changes))
 
 
 class Topology(Drawn):

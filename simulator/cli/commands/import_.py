@@ -7,7 +7,10 @@ import typer
 
 from simulator.cli.options import Json, show
 
-_FILES = "A node file (nvidia-smi topo -m, NCCL XML), a fabric file (topology.conf, ibnetdiscover), or one of each."
+_FILES = (
+    "A node file (nvidia-smi topo -m, NCCL XML), a fabric file (Slurm's topology.conf or topology.yaml, "
+    "ibnetdiscover), or one of each."
+)
 
 
 def command(
