@@ -47,11 +47,12 @@ class _Crowd:
         grain = np.ldexp(1.0, np.frexp(totals(uses.link, flows))[1] - 48)[uses.link]
         self._flows = classes.by_route(np.rint(flows / grain) * grain)
         self._counts: Mapping[int, int] = {}
-        self.flows = np.zeros(len(classes.example))
+        self.flows, self._carried = np.zeros((2, len(classes.example)))
+        self._speeds: dict[int, float] = {}
 
     def change_to(self, counts: Mapping[int, int]) -> None:
         """That many transfers on each route."""
-        before, self._counts = self._counts, counts
+        before, self._counts, self._speeds = self._counts, counts, {}
         changes = {route: counts.get(route, 0) - before.get(route, 0) for route, _ in counts.items() ^ before.items()}
         if len(changes) > len(counts):
             self.flows[:], changes = 0.0, dict(counts)
@@ -59,14 +60,16 @@ class _Crowd:
             np.add.at(self.flows, self._links[route], self._flows[route] * change)
 
     def carried(self, rates: Mapping[int, float]) -> Floats:
-        """The bytes per second on each class, when each route's transfers go at these rates."""
+        """The bytes per second on each class at these rates of the routes, corrected from the last answer."""
         speeds = {route: rate * self._flow_share[route] for route, rate in rates.items()}
-        usual = sorted(speeds.values())[len(speeds) // 2]
-        carried = self.flows * usual
+        if not self._speeds:
+            usual = sorted(speeds.values())[len(speeds) // 2]
+            self._speeds, self._carried = dict.fromkeys(speeds, usual), self.flows * usual
         for route, speed in speeds.items():
-            if abs(speed - usual) > 1e-12 * usual:
-                np.add.at(carried, self._links[route], self._flows[route] * ((speed - usual) * self._counts[route]))
-        return carried
+            if abs(change := speed - self._speeds[route]) > 1e-12 * speed:
+                np.add.at(self._carried, self._links[route], self._flows[route] * (change * self._counts[route]))
+        self._speeds = speeds
+        return self._carried
 
 
 class _Limits(NamedTuple):

@@ -6,6 +6,7 @@ healthy fat tree of any size shrinks to a plain tree; each fault splits only the
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -148,6 +149,10 @@ class TwinGraph:
         place = self._by_arc[self._first_of_arc[arcs[which]] + nth]
         return Loads(self.links[place], share[which] * self.link_fraction[place])
 
+    @cached_property
+    def _salt(self) -> Hashes:
+        return mix(np.arange(self.network.vertex_count)) | np.uint64(1)
+
     def hashed(self, table: Distances, vertex: Ints, column: Ints, share: Floats, key: Hashes) -> Iterator[Loads]:
         """ECMP: hop by hop, each flow takes the link that its hash picks.
 
@@ -165,7 +170,8 @@ class TwinGraph:
             options = np.bincount(state, self.choices[arc]).astype(np.int64)
             which, nth = runs(self.choices[arc])
             offsets = (self.offset[arc] + self.choices[arc] - 1)[which] - nth
-            draw = (mix(key, vertex) >> np.uint64(1)).view(np.int64) % options[entry]
+            # The top half of a product with the switch's own odd number is a universal hash (Dietzfelbinger et al.).
+            draw = (key * self._salt[vertex] >> np.uint64(32)).view(np.int64) * options[entry] >> 32
             link = self.links[self.first_link[vertex] + offsets[draw + (np.cumsum(options) - options)[entry]]]
             yield Loads(link, share)
             vertex = self.network.head[link]

@@ -1,9 +1,6 @@
 """A cluster made ready to simulate: its network, its routes and where each rank sits."""
 
-import gc
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache, partial
 
@@ -23,6 +20,7 @@ from simulator.network.network import Network
 from simulator.network.routing import Router
 from simulator.network.sharing import Sharing
 from simulator.run.damage import damaged
+from simulator.run.garbage import NEVER, collecting_every
 from simulator.run.noise import Source, stream
 from simulator.run.other_job import other_job_route, share_nodes
 from simulator.scenario.cluster import MAX_GPUS, Cluster
@@ -31,24 +29,12 @@ from simulator.scenario.scenario import Hardware
 from simulator.topology.build import FABRICS, cluster_graph, generated_gpus
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Graphs and event queues are millions of small live objects, which the collector would scan in vain."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
 class Machine:
     """Keeps the routes that it has found, so that runs on the same hardware share them."""
 
     def __init__(self, hardware: Hardware) -> None:
         self._hardware, cluster = hardware, hardware.cluster
-        with collector_paused():
+        with collecting_every(NEVER):
             self.network = Network(self.graph(), separate_cables=cluster.fabric.routing == "ecmp")
         self.router = Router(self.network, cluster.fabric, hardware.simulation.seed)
         self.vertex_of_rank, self._other_job = self._place_ranks()
@@ -86,7 +72,7 @@ class Machine:
         """The network as it was built, before any fault."""
         if not any(self._hardware.faults.link_faults):
             return self.network
-        with collector_paused():
+        with collecting_every(NEVER):
             return Network(self._intact_graph())
 
     @cached_property

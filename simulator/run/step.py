@@ -11,7 +11,7 @@ import numpy as np
 
 from simulator.catalog.constants import Constants
 from simulator.catalog.models import Measured
-from simulator.collectives.tuning import Tuner
+from simulator.collectives.tuning import Plan, Tuner
 from simulator.engine import cohorts
 from simulator.engine.cohorts import Cohort, Outcome, Span
 from simulator.engine.links import Lanes, Solution
@@ -19,8 +19,9 @@ from simulator.errors import InputError, blaming
 from simulator.network.capacity import Capacities
 from simulator.network.classes import LinkClasses
 from simulator.run.devices import Devices
+from simulator.run.garbage import NEVER, collecting_every
 from simulator.run.grouping import Pipelines, group_ranks
-from simulator.run.machine import Machine, collector_paused
+from simulator.run.machine import Machine
 from simulator.run.other_job import crowded
 from simulator.run.pacing import Pacing
 from simulator.run.wiring import Binding, Lane, Teams, Wiring, collectives_in
@@ -126,7 +127,7 @@ class StepSimulator:
         record_micro_batches: int | None = None,
     ) -> Step:
         """The step, with speedups on top of the scenario's own. To record spans, say over how many micro-batches."""
-        with collector_paused():
+        with collecting_every(NEVER):
             cast = self._cast(what_if or {}, constants or self._constants, record_micro_batches)
             classes, lanes_by_share = self._spells(cast.wiring)
             spells = [(share, self._run(cast, lanes, bool(record_micro_batches))) for share, lanes in lanes_by_share]
@@ -134,9 +135,13 @@ class StepSimulator:
 
     def uncontended_s(self) -> float:
         """The step's time if no two transfers shared a link. It is a floor, and takes few events."""
-        with collector_paused():
+        with collecting_every(NEVER):
             cast = self._cast({}, self._constants, None)
             return _time_s(self._run(cast, cast.wiring.apart(), record=False))
+
+    def plans(self, what_if: Mapping[str, float]) -> list[list[Plan]]:
+        """How each of a step's `collectives` would be run and priced with these speedups."""
+        return [binding.plans for binding in self._cast(what_if, self._constants, None).wiring.bindings.values()]
 
     def _cast(self, what_if: Mapping[str, float], constants: Constants, micro_batches: int | None) -> _Cast:
         speedups: dict[str, float] = dict(self.job.scenario.what_if.items())

@@ -29,9 +29,19 @@ def bottlenecks(run: Run) -> list[dict[str, Any]]:
     """Each resource with the time that doubling it saves, largest first."""
     rows = []
     for resource in resources_used(run):
-        saved_s = run.step.time_s - run.simulator.step({resource: 2.0}).time_s
+        doubled = {resource: 2.0}
+        saved_s = 0.0 if _is_spare(run, doubled) else run.step.time_s - run.simulator.step(doubled).time_s
         rows.append({"resource": resource, "saved_s": saved_s if abs(saved_s) > 1e-9 * run.step.time_s else 0.0})
     return sorted(rows, key=lambda row: -row["saved_s"])
+
+
+def _is_spare(run: Run, what_if: dict[str, float]) -> bool:
+    """Whether the step would repeat itself exactly: only links that are never full change, and no collective's price."""
+    network = run.machine.network
+    faster = network.tier_speedups(what_if)[network.tier] > 1
+    if not faster.any() or run.scenario.training.offload_optimizer or run.traffic.full_seconds()[faster].any():
+        return False
+    return run.simulator.plans(what_if) == [binding.plans for binding, _ in run.step.collectives]
 
 
 def core_follows_uplinks(run: Run) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from simulator.errors import InputError
+from simulator.run.garbage import SELDOM, collecting_every
 from simulator.run.run import Run
 from simulator.run.unused import unused_by_key
 from simulator.scenario.scenario import Scenario
@@ -20,7 +21,7 @@ from simulator.studies.uncertainty import step_time_range
 from simulator.workload.job import Job
 
 MAX_SIMULATIONS = 200
-# Every worker builds the routes again, so a search keeps to one process for this long.
+# Every worker builds the routes again, so a search keeps to one process until its simulations have taken this long.
 ALONE_S = 15.0
 # The best of another kind is sought only among layouts this close to the best of all, and for only so long.
 KIND_WITHIN = 1.5
@@ -72,15 +73,17 @@ class LayoutSearch:
         self._top_s, self._best_s = math.inf, dict.fromkeys(KINDS, math.inf)
         self._kinds_until_s, self._kind_simulations = math.inf if query.by_kind else 0.0, 0
 
+    @collecting_every(SELDOM)
     def run(self, workers: Workers, progress: Callable[[int, int], None] = lambda done, total: None) -> None:
         """Results count in the order of their floors, so that any number of workers finds the same."""
-        leaves, started = iter(self._tree), time.process_time()
+        leaves, simulating_s = iter(self._tree), 0.0
         while len(self.rows) + len(self.failures) < MAX_SIMULATIONS:
             with self.scenario.locating_errors():
                 self._pending += islice(leaves, workers.width)
             if not self._pending:
                 return
             scenarios = [self.scenario.set(self.space.settings(leaf.choice)) for leaf in self._pending]
+            simulating_s -= time.process_time()
             for finished in sorted(workers.each_finished(_simulate, scenarios), key=lambda each: each.index):
                 leaf = self._pending[0]
                 if len(self.rows) + len(self.failures) == MAX_SIMULATIONS:
@@ -92,7 +95,7 @@ class LayoutSearch:
                         self.failures.append(reason(finished.error))
                 del self._pending[0]
             progress(len(self.rows), len(self.rows) + self._hopeful_leaves())
-            if time.process_time() - started > ALONE_S:
+            if (simulating_s := simulating_s + time.process_time()) > ALONE_S:
                 workers.use_all_cores()
 
     def _keep(self, leaf: Branch, row: Row) -> None:
