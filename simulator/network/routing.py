@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.arrays import Bools, Floats, Hashes, Ints, mix, place_among_equals, present, runs
-from simulator.network.flows import Flows, Loads, Route, summed
+from simulator.network.flows import Flows, Loads, Route
 from simulator.network.network import ACCELERATOR, CPU, NIC, PCIE, PLANES, SWITCH, Network
 from simulator.network.plane import Plane, route_anywhere
 from simulator.network.twins import UNREACHABLE
@@ -20,6 +20,7 @@ from simulator.scenario.cluster import Fabric
 
 # Beyond this, connections are not split further: so many flows already spread evenly.
 MAX_HASHED_FLOWS = 2**21
+BATCH_FLOWS = 2**17
 
 
 class _Leg(NamedTuple):
@@ -104,22 +105,27 @@ class Router:
 
     def route(self, source: Ints, target: Ints, share: Floats) -> Route:
         """The links that these flows load, each flow carrying `share` bytes per byte of payload."""
-        flows = Flows(source, target, share).between(source, target)
-        local = self.domain[flows.source] == self.domain[flows.target]
-        planes, sent, count = (self.scale_up, self.host, self.fabric), np.zeros(len(PLANES)), np.zeros(len(PLANES))
-
-        def loads() -> Iterator[Loads]:
-            for plane, part, key in chain(self._inside(flows.where(local)), self._across(flows.where(~local))):
-                if not len(part.source):
-                    continue
-                on = planes.index(plane) if plane else slice(None)
-                sent[on] += part.share.sum()
-                count[on] += len(part.source)
-                yield from plane.route(part, key) if plane else self._anywhere(part)
-
-        load = summed(loads(), self.network)
+        flows, planes = Flows(source, target, share).between(source, target), (self.scale_up, self.host, self.fabric)
+        load, (sent, count) = np.zeros(self.network.link_count), np.zeros((2, len(PLANES)))
+        for plane, part, key in self._legs(flows):
+            on = planes.index(plane) if plane else slice(None)
+            sent[on] += part.share.sum()
+            count[on] += len(part.source)
+            for loads in plane.route(part, key) if plane else self._anywhere(part):
+                np.add.at(load, *loads)
         links = np.flatnonzero(load > 0)
         return Route(links, load[links], sent / np.maximum(count, 1), flows, self.network)
+
+    def _legs(self, flows: Flows) -> Iterator[_Leg]:
+        """A batch at a time, to bound the memory. A dragonfly's detours depend on all the flows at once."""
+        total = max(len(flows.source), 1)
+        paths = min(self.settings.flows_per_connection, MAX_HASHED_FLOWS // (total * self.own_ports.shape[1]))
+        size = total if total <= BATCH_FLOWS or self.fabric.dragonfly else BATCH_FLOWS
+        for start in range(0, total, size):
+            batch = Flows(*(column[start : start + size] for column in flows))  # type: ignore[arg-type]
+            local = self.domain[batch.source] == self.domain[batch.target]
+            legs = chain(self._inside(batch.where(local)), self._across(batch.where(~local), paths))
+            yield from (leg for leg in legs if len(leg.flows.source))
 
     def _inside(self, flows: Flows) -> Iterator[_Leg]:
         if not len(flows.source):
@@ -136,7 +142,7 @@ class Router:
         yield _Leg(self.host, flows.between(flows.source, via))
         yield _Leg(self.host, flows.between(via, flows.target))
 
-    def _across(self, flows: Flows) -> Iterator[_Leg]:
+    def _across(self, flows: Flows, paths: int) -> Iterator[_Leg]:
         attached = (self.port_count[flows.source] > 0) & (self.port_count[flows.target] > 0)
         yield _Leg(None, flows.where(~attached))
         flows = flows.where(attached)
@@ -153,15 +159,14 @@ class Router:
         sender, receiver = self._forwarder(flows.source, way_out), self._forwarder(flows.target, way_in)
         yield from self._inside(flows.between(flows.source, sender))
         yield _Leg(self.host, flows.between(sender, way_out))
-        yield _Leg(self.fabric, Flows(way_out, way_in, flows.share), self._hashes(flows, stripe))
+        yield _Leg(self.fabric, Flows(way_out, way_in, flows.share), self._hashes(flows, stripe, paths))
         yield _Leg(self.host, flows.between(way_in, receiver))
         yield from self._inside(flows.between(receiver, flows.target))
 
-    def _hashes(self, flows: Flows, stripe: Ints) -> Hashes | None:
+    def _hashes(self, flows: Flows, stripe: Ints, paths: int) -> Hashes | None:
         """Under ECMP, what is hashed for each path of each connection."""
         if self.settings.routing != "ecmp":
             return None
-        paths = min(self.settings.flows_per_connection, MAX_HASHED_FLOWS // max(len(stripe), 1))
         key = mix(mix(self.seed, flows.source, flows.target), stripe)[:, None]
         return mix(key, np.arange(paths)) if paths > 1 else key
 
