@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from simulator.arrays import Floats, Ints, distinct, fingerprint, mix, present
+from simulator.arrays import Bools, Floats, Ints, distinct, fingerprint, mix, present
+from simulator.network.fairness import FULL
 from simulator.network.flows import Route
 from simulator.network.network import Network
 
@@ -23,18 +24,20 @@ class Uses(NamedTuple):
 
 
 class LinkClasses:
-    """Links of one speed that every route loads alike stand as one.
+    """Links of one speed that every route loads alike stand as one. Those that can never be full are left out.
 
     Within one plane of the network, all of a route's flows count as being of their average size.
     """
 
     def __init__(self, network: Network, routes: Sequence[Route]) -> None:
         self.network, self.routes = network, routes
+        fillable = _fillable(network, routes)
         loading, company = np.zeros((2, network.link_count), dtype=np.uint64)
         for number, route in enumerate(routes):
-            loading[route.links] += mix(number, fingerprint(route.share))
-            company[route.links] += mix(number)
-        used = np.flatnonzero(loading)
+            links = route.links[ours := fillable[route.links]]
+            loading[links] += mix(number, fingerprint(route.share[ours]))
+            company[links] += mix(number)
+        used = np.flatnonzero(fillable)
         _, first, label = np.unique(mix(loading[used], network.link_type[used]), return_index=True, return_inverse=True)
         self.example: Ints = used[first]
         """One link of each class."""
@@ -75,6 +78,19 @@ class LinkClasses:
     def _by_link(self) -> tuple[Ints, Ints, Ints]:
         counts = np.bincount(self.uses.link)
         return np.argsort(self.uses.link, kind="stable"), counts, counts.cumsum()
+
+
+def _fillable(network: Network, routes: Sequence[Route]) -> Bools:
+    """The links that some of the routes could fill, at any speeds.
+
+    A route goes no faster than its busiest link of a type allows, which bounds what it takes of the others.
+    """
+    taken = np.zeros(network.link_count)
+    for route in routes:
+        link_type, busiest = network.link_type[route.links], np.zeros(len(network.link_of_type))
+        np.maximum.at(busiest, link_type, route.share)
+        taken[route.links] += route.share / busiest[link_type]
+    return taken >= FULL
 
 
 def _meetings(links: Sequence[Ints], company: Ints) -> list[list[int]]:
