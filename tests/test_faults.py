@@ -7,6 +7,7 @@ from ideal import BANDWIDTH, INSTANT, ideal_scenario
 
 from simulator import InputError, load_scenario
 from simulator.run.run import Run
+from simulator.topology.graphs import as_topology
 
 COMPUTE_S = 0.18
 GRADIENT_BYTES = 1.2e9 * 4
@@ -45,7 +46,7 @@ def two_spines():
 
 
 def on_two_spines(faults, gpus=4):
-    return Run(ideal_scenario(gpus, {"training.overlap": False, "faults": faults}), two_spines())
+    return Run(ideal_scenario(gpus, {"training.overlap": False, "faults": faults}).wired_as(as_topology(two_spines())))
 
 
 def ring_s(ranks, bytes_per_s):

@@ -20,7 +20,7 @@ MAX_KEPT_SOLUTIONS = 2**14
 # These set the speed alone. The first turn takes links at least this crowded, as a part of the most crowded,
 _CROWDED = 0.75
 # and at most this many beside one for each route. Each further turn may take four times more.
-FIRST_LINKS = 16
+FIRST_LINKS = 8
 
 
 class Shares(NamedTuple):
