@@ -25,11 +25,14 @@ def name_fix(written: object, names: Collection[str]) -> str:
     'Choose from infiniband-ndr, infiniband-xdr.'
     """
     name = fold(written)[:100]
-    begun = [known for known in names if known.startswith(name)]
+    begun = [known for known in names if known.startswith(name)] or [k for k in names if name in k.split("-")]
     kin = begun or [known for known in names if known.partition("-")[0] == name.partition("-")[0]]
     if len(kin) > 1 and (begun or not difflib.get_close_matches(name, kin, cutoff=0.85)):
         return choose_from(kin)
-    return nearest_fix(name, names)
+    # Among a few names, a list is safer than a far guess: by `nvlink` people seldom mean `nvlink-pairs`.
+    if len(names) <= 8 and not difflib.get_close_matches(name, names, cutoff=0.7):
+        return choose_from(list(names))
+    return f"Did you mean '{begun[0]}'?" if begun and name else nearest_fix(name, names)
 
 
 def look_up(name: object, table: Mapping[str, T], what: str, key: str = "") -> T:

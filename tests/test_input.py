@@ -294,6 +294,9 @@ def test_an_extreme_value_gives_a_finite_result_or_a_refusal_by_key():
         ("cluster.fabric.link", "nvlink", "nvlink2, nvlink3, nvlink4, nvlink5, nvlink-c2c."),
         ("cluster.fabric.link", "infiniband-ndrr", "Did you mean 'infiniband-ndr'?"),
         ("cluster.node.accelerator", "H100", "h100-sxm, h100-pcie, h100-96gb-hbm2e."),
+        ("cluster.fabric.link", "NDR", "Did you mean 'infiniband-ndr'?"),
+        ("cluster.node.interconnect", "nvlink", "nvswitch, full-mesh, cube-mesh, mi250x, nvlink-pairs, pcie, torus."),
+        ("profile.link.infiniband.efficiency", 85, "Write a share like 0.85 or 85%."),
         ("model", "llama2", "llama2-7b, llama2-13b, llama2-70b."),
     ],
 )

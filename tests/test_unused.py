@@ -144,6 +144,17 @@ def test_one_key_of_the_default_framework_keeps_its_others():
     assert changed.training.framework == scenario.training.framework.model_copy(update={"loss": "fused"})
 
 
+def test_a_constant_of_nothing_is_told_but_not_one_of_other_hardware():
+    profile = {"link.infinband-ndr.efficiency": 0.5, "device.mi300x.sustained": 0.5, "link.roce.efficiency": 0.5}
+    (told,) = unused_keys(Run(load_scenario(JOBS["replicas"], {"profile": profile})))
+    assert told.endswith("nothing is called 'infinband-ndr'. Did you mean 'infiniband-ndr'?")
+
+
+def test_a_batch_that_was_given_in_tokens_is_told():
+    (told,) = unused_keys(Run(load_scenario(JOBS["replicas"], {"training.global_batch": "4M"})))
+    assert told == "training.global_batch counts sequences, not tokens: a step has 16.4B tokens."
+
+
 def test_null_takes_an_entry_out_of_a_table():
     scenario = load_scenario(JOBS["one GPU"], {"what_if": {"nic": 2, "compute": 2}, "faults.slow_gpus.0": 0.5})
     changed = scenario.set({"what_if.nic": None, "faults.slow_gpus.0": None})

@@ -6,9 +6,10 @@ from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator
 
 from simulator.catalog.models import Model, read_model
+from simulator.errors import InputError
 from simulator.fields import Natural, Positive, Section, Text, one_of
 from simulator.scenario.cluster import Cluster
 from simulator.scenario.document import Document, Origin, fold_key, read_document
@@ -55,6 +56,14 @@ class Hardware(Section, frozen=True):
     _resolved: Document = PrivateAttr(default_factory=Document)
     _notes: tuple[str, ...] = PrivateAttr(default=())
     _own_graph: "nx.Graph | None" = PrivateAttr(default=None)
+
+    @field_validator("profile")
+    @classmethod
+    def _within_line_rate(cls, constants: dict[str, float]) -> dict[str, float]:
+        for name, value in constants.items():
+            if name.endswith(".efficiency") and value > 1:
+                raise InputError(f"must be at most 1, not {value:g}. Write a share like 0.85 or 85%.", name)
+        return constants
 
     @classmethod
     def build(cls, written: Document, changes: Mapping[str, Any]) -> Self:

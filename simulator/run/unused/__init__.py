@@ -5,7 +5,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from simulator.catalog.models import Measured
+from simulator.catalog.constants import shipped
+from simulator.catalog.models import Measured, Transformer
+from simulator.catalog.tables import table
+from simulator.errors import nearest_fix
 from simulator.network.network import CORE, UPLINKS
 from simulator.run.machine import Machine
 from simulator.run.run import Run
@@ -14,6 +17,10 @@ from simulator.run.unused.job import job_rules
 from simulator.scenario.document import Origin, read_document
 from simulator.scenario.references import shipped_files
 from simulator.scenario.scenario import Hardware, load_hardware
+from simulator.units import format_count
+
+# Several times the largest batches that models are trained with.
+MOST_TOKENS_IN_A_STEP = 2**30
 
 
 def unused_keys(run: Run) -> list[str]:
@@ -90,3 +97,27 @@ def cautions(run: Run) -> Iterator[str]:
     if isinstance(job.model, Measured) and job.layout.pp > 1 and job.model.boundary is None:
         sentence = "model.boundary is not given, so the stages send each other no bytes. Give a size such as 32 MB."
         yield _located(scenario.origin("model"), sentence)
+    if isinstance(job.model, Transformer) and job.global_batch * (job.seq_len or 0) > MOST_TOKENS_IN_A_STEP:
+        tokens = format_count(job.global_batch * (job.seq_len or 0))
+        sentence = f"training.global_batch counts sequences, not tokens: a step has {tokens} tokens."
+        yield _located(scenario.origin("training.global_batch"), sentence)
+    yield from _unknown_owners(run)
+
+
+def _unknown_owners(run: Run) -> Iterator[str]:
+    """A profile may serve other hardware than this run's. But a name that nothing has is a slip."""
+    if not run.scenario.profile:
+        return
+    framework = run.job.training.framework
+    entries = [entry for kind in ("accelerators", "links", "frameworks") for entry in table(kind).items()]
+    known = {
+        *(name.partition(".")[2].rpartition(".")[0] for name in shipped()),
+        *run.machine.network.technologies,
+        *(name for device in run.devices for name in (device.name, device.family)),
+        *(framework.name, framework.family),
+        *(each for name, figures in entries for each in (name, figures.get("family", name))),
+    }
+    for name in run.scenario.profile:
+        if (owner := name.partition(".")[2].rpartition(".")[0]) not in known:
+            sentence = f"profile.{name} has no effect: nothing is called '{owner}'. {nearest_fix(owner, sorted(known))}"
+            yield _located(run.scenario.origin("profile"), sentence)
