@@ -26,7 +26,7 @@ def graph_of(cables, graph_type=nx.Graph):
 
 
 def reduce_s(graph, gpus):
-    return Run(ideal_scenario(gpus, UNOVERLAPPED), graph).step.breakdown_s["dp"]
+    return simulate(ideal_scenario(gpus, UNOVERLAPPED), graph).breakdown_s["dp"]
 
 
 def test_grouped_query_attention_is_counted_with_its_own_heads():
@@ -44,7 +44,7 @@ def test_layers_that_do_not_divide_are_all_placed_and_shown_and_the_slowest_stag
         return simulate(ideal_scenario(4, changes | parallel(pp=4)))
 
     assert on(40).run.job.layers_per_chunk == [7, 7, 8, 8]
-    assert "7 each in 2, 8 each in 2" in repr(on(40))
+    assert "7 on stages 0-1, 8 on 2-3" in repr(on(40))
     assert on(41).step_time_s - on(40).step_time_s == pytest.approx(0.18 * 8 / 30)
 
 
