@@ -49,7 +49,8 @@ CLUSTERS = {
     "one GPU": JOBS["one GPU"],
     "one node": _cluster(4) | _job(DENSE),
     "one leaf": _cluster(16) | _SPREAD,
-    "two tiers": _cluster(16, nodes_per_leaf=2, routing="ecmp") | _job(SPARSE, {"ep": 16}),
+    "two tiers": _cluster(32, nodes_per_leaf=4, oversubscription=2, routing="ecmp")
+    | _job(SPARSE | {"experts": 32}, {"ep": 32}),
     "three tiers": _cluster(32, radix=4, rail_optimized=False, node=NODE | {"nics": 1}) | _SPREAD,
     "rail-only": _cluster(16, kind="rail-only", nodes_per_leaf=2) | _SPREAD,
     "torus": _cluster(32, kind="torus", dimensions=1) | _SPREAD,
@@ -61,7 +62,7 @@ CLUSTERS = {
     "lone GPUs": _cluster(8, NODE | {"gpus": 1}) | _SPREAD,
 }
 
-# By section, each key with another value for it. Of values parted by |, the first that is not the scenario's is tried.
+# By section, each key with another value for it. Values parted by | are tried until one has an effect.
 _OTHER_VALUES = {
     "cluster": "gpus=2 placement=random",
     "cluster.node": """gpus=2 interconnect=full-mesh link=1GB/s nics=2 host_link=1GB/s sockets=2 gpus_per_switch=2
@@ -74,7 +75,7 @@ _OTHER_VALUES = {
     "faults": """slow_gpus={"0":0.5} throttled_gpus={"0":0.1} mixed_devices={"0":"a100-sxm-80gb"} speed_spread=0.1
         jitter=0.1 other_job={"gpus":8,"op":"all_to_all"}""",
     "what_if": " ".join(f"{resource}=0.01" for resource in RESOURCES),
-    "simulation": "seed=1",
+    "simulation": "seed=1|2|3|4|5",
     "model": """kind=encoder layers=6 hidden=1024 heads=16 kv_heads=2 head_dim=32 ffn_hidden=512 gated_ffn=true
         vocab=1024 tied_embeddings=true seq_len=256 experts=8 experts_per_token=2 shared_ffn_hidden=256 dense_layers=1
         experts_every=2 dense_ffn_hidden=256 nodes_per_token=1 kv_rank=32 q_rank=32 rope_dim=16 value_dim=32

@@ -6,13 +6,15 @@ import random
 import subprocess
 import sys
 
+import networkx as nx
 import pytest
 
-from simulator import InputError, load_scenario, load_topology, simulate
+from simulator import InputError, InputWarning, load_scenario, load_topology, simulate
 from simulator.scenario.mistakes import schema_keys
 from simulator.scenario.plain import from_yaml
 from simulator.scenario.scenario import Scenario
 from simulator.scenario.yaml_text import dumped
+from simulator.topology.graphs import as_topology
 
 CLEAN = """\
 name: Trial
@@ -241,6 +243,31 @@ def test_graphml_that_networkx_cannot_take_is_refused(tmp_path, inside, message)
     (tmp_path / "g.graphml").write_text(_GRAPHML.format(inside))
     with pytest.raises(InputError, match=rf"g\.graphml: .*{message}"):
         load_topology(tmp_path / "g.graphml")
+
+
+def pair_joined_by(**edge):
+    graph = nx.Graph()
+    graph.add_nodes_from("ab", kind="accelerator")
+    graph.add_edge("a", "b", **({"bytes_per_s": 1e9} | edge))
+    return as_topology(graph).edges["a", "b"]
+
+
+def test_an_edge_may_give_its_figures_with_units():
+    typed = pair_joined_by(bytes_per_s="400Gbps", latency_s="2 us", efficiency="95%", links="2")
+    assert typed == pair_joined_by(bytes_per_s=50e9, latency_s=2e-6, efficiency=0.95, links=2)
+
+
+@pytest.mark.parametrize("rate", [10**400, True, "400 gb/s", "nan", "inf", 0, -1])
+def test_an_edge_with_no_rate_to_speak_of_is_refused(rate):
+    with pytest.raises(InputError, match="the edge 'a' - 'b' has `bytes_per_s`"):
+        pair_joined_by(bytes_per_s=rate)
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_a_technology_that_is_nearly_of_the_catalog_is_told():
+    assert all(pair_joined_by(technology=name) for name in ("nvlink", "pcie", "xgmi", "optical", "InfiniBand_NDR"))
+    with pytest.warns(InputWarning, match="Did you mean 'infiniband-ndr'"):
+        pair_joined_by(technology="infinband-ndr")
 
 
 def test_a_dragonfly_of_too_many_groups_is_refused_before_it_is_built():

@@ -62,7 +62,7 @@ def trials(case):
     before = outcome(Run(scenario))
     for key, values in OTHER_VALUES.items():
         others = [value for value in values if value != value_at(scenario, key)]
-        for value in others[:1] if key.startswith(sections) else ():
+        for value in others if key.startswith(sections) else ():
             try:
                 run = Run(scenario.set({key: value}))
                 changed = outcome(run) != before
@@ -73,6 +73,8 @@ def trials(case):
             if told and changed:
                 # The scenario's own value mattered, and this one does as little as none.
                 assert outcome(Run(scenario.set({key: None}))) == outcome(run), key
+            if changed or told:
+                break
     return found
 
 

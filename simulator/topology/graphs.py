@@ -3,6 +3,7 @@
 import difflib
 import warnings
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,17 +12,19 @@ from xml.etree.ElementTree import ParseError
 import networkx as nx
 import numpy as np
 
+from simulator.catalog.tables import table
 from simulator.errors import InputError, InputWarning, blaming, nearest_fix
 from simulator.fields import fold
 from simulator.files import read_text, replacing
 from simulator.scenario.cluster import MAX_AXES, MAX_GPUS
 from simulator.topology.edges import KINDS, TIERS, Attributes
 from simulator.topology.tiers import infer_tiers
-from simulator.units import quoted
+from simulator.units import parse_bandwidth, parse_number, parse_time, quoted
 
 MAX_GRAPHML_BYTES = 512 * 2**20
 MAX_PARALLEL_LINKS = 4096
 _EDGE_KEYS = ("bytes_per_s", "links", "latency_s", "efficiency", "technology", "tier")
+_PARSERS = {"bytes_per_s": parse_bandwidth, "latency_s": parse_time}
 # Other words for a kind. The nearest spelling would mislead: that of `gpu` is `cpu`.
 _KIND_MEANT = dict.fromkeys(("gpu", "tpu", "npu", "xpu"), "accelerator") | dict.fromkeys(
     ("leaf", "spine", "core", "tor", "router", "nvswitch"), "switch"
@@ -94,6 +97,9 @@ def _unread(given: nx.Graph) -> Iterator[str]:
     for key in sorted(keys.difference(_EDGE_KEYS)):
         if meant := difflib.get_close_matches(key.lower(), absent, n=1, cutoff=0.75):
             yield f"the edges' `{key}` has no effect. Did you mean `{meant[0]}`?"
+    for name in sorted(set(map(fold, {str(data.get("technology")) for data in edges})) - table("links").keys()):
+        if meant := difflib.get_close_matches(name, table("links"), n=1, cutoff=0.93):
+            yield f"the edges' `technology` {quoted(name)} adds no overheads. Did you mean '{meant[0]}'?"
     for tier in sorted({str(data["tier"]) for data in edges if data.get("tier") is not None}):
         if _tier(tier) not in TIERS:
             yield f"the edges' `tier` {quoted(tier)} has no effect. {nearest_fix(tier, TIERS)}"
@@ -141,12 +147,12 @@ def _undirected(given: nx.Graph) -> nx.Graph:
 def _checked(a: Hashable, b: Hashable, data: Attributes) -> Attributes:
     def number(key: str, default: float | None, least: float, most: float = 1e30) -> float:
         value: Any = data.get(key, default)
-        try:
-            if least <= float(value) <= most:
-                return float(value)
-        except (TypeError, ValueError):
-            pass
-        problem = f"has no `{key}`" if value is None else f"has `{key}` {value!r}"
+        with suppress(TypeError, ValueError, OverflowError):
+            has_unit = isinstance(value, str) and not value.strip()[-1:].isdigit()
+            figure = _PARSERS.get(key, parse_number)(value) if has_unit else float(value)
+            if least <= figure <= most and not isinstance(value, bool):
+                return figure
+        problem = f"has no `{key}`" if value is None else f"has `{key}` {quoted(value)}"
         limits = f"from {least:g} to {most:g}" if most < 1e30 else f"of at least {least:g}"
         raise InputError(f"the edge '{a}' - '{b}' {problem}. It needs a number {limits}.")
 
