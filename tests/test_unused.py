@@ -127,6 +127,30 @@ def test_the_keys_of_a_config_json_are_not_the_users_own(tmp_path):
     assert list(unused_by_key(Run(scenario.set({"model.dense_ffn_hidden": 64})))) == ["model.dense_ffn_hidden"]
 
 
+@pytest.mark.parametrize(
+    ("given", "changes", "sentence"),
+    [
+        (CLUSTERS["two tiers"], {"cluster.fabric.oversubscription": [2, 4]}, "only the first figure counts"),
+        (CLUSTERS["two tiers"], {"cluster.fabric.oversubscription": [1, 4]}, "there are only two tiers"),
+        (CLUSTERS["slice"], {"cluster.fabric.shape": [2, 2]}, "use cluster.node.shape"),
+        (CLUSTERS["one leaf"], {"cluster.fabric.kind": "dragonfly", "cluster.fabric.tiers": 2}, "is a dragonfly"),
+        (
+            CLUSTERS["dragonfly"],
+            {"cluster.fabric.switches_per_group": 4, "cluster.fabric.oversubscription": 2},
+            "one group",
+        ),
+        (JOBS["pipeline"], {"parallelism.schedule": "interleaved"}, "Give `virtual_stages`"),
+        (JOBS["replicas"], {"parallelism.tp": 4, "parallelism.sharding": "hybrid"}, "Give `shard_size`"),
+        (JOBS["measured"], {"training.offload_optimizer": True, "model.optimizer_time": "1 s"}, "is offloaded"),
+        (JOBS["one GPU"], {"reliability": {"checkpoint_time": "1 s", "storage_bandwidth": "1 GB/s"}}, "is given"),
+        (JOBS["one GPU"], {"reliability": {"failures_per_1000_node_days": 0, "restart": "1 h"}}, "nothing fails"),
+    ],
+)
+def test_a_key_that_another_makes_idle_is_told_why(given, changes, sentence):
+    assert sentence not in " ".join(unused_keys(Run(load_scenario(given))))
+    assert sentence in " ".join(unused_keys(Run(load_scenario(given, changes))))
+
+
 def test_without_a_job_its_keys_are_told():
     changes = {"gpus": 16, "faults.slow_gpus.0": 0.5, "what_if.compute": 2, "what_if.nic": 2, "simulation.seed": 1}
     hardware = load_hardware("dgx_h100_infiniband", changes)
