@@ -33,7 +33,7 @@ def plan(communicator: Communicator, op: str, size_bytes: float, algorithm: str,
 
     Like NCCL's tuner, the choice looks at one group on an idle network.
     """
-    if communicator.group.size == 1:
+    if communicator.group.size == 1 or op == "barrier":
         return Plan("none", "none", ())
     best, least_s = None, float("inf")
     for name in _candidates(communicator) if algorithm == "auto" else [algorithm]:

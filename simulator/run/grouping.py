@@ -20,10 +20,10 @@ from simulator.run.machine import Machine
 from simulator.workload.job import Job
 
 MAX_DETAILED_RANKS = 1024
-# Classes that differ only in their GPUs can be merged without loss, by following the slowest. Those that differ
-# in their links cannot, so more of them are kept.
-MAX_SPEED_CLASSES = 4
-MAX_LINK_CLASSES = 16
+# Merged classes follow their slowest GPU, which loses little, and wait for their worst links, which can lose much.
+# So classes of links are kept up to the most, and classes of speed past the fewest only in a short step.
+FEWEST_CLASSES, MOST_CLASSES = 3, 16
+MAX_SPEED_PASSES = 4_000
 MAX_COHORTS = 128
 # Cohorts are split by node borders while a step stays within this many passes, some tenths of a second.
 MAX_SPLIT_PASSES = 30_000
@@ -102,7 +102,7 @@ def _split_at_node_borders(grouping: Grouping, job: Job, machine: Machine) -> Gr
     So ranks part where their groups lie over the nodes differently, then where their peers have parted, and so on.
     """
     ranks, cohort = job.layout.ranks, grouping.cohort_of_rank
-    passes = 2 * job.units_per_pass * job.samples()[-1][0] / job.layout.pp
+    passes = _passes(job) / job.layout.pp
     limit, nodes = min(MAX_COHORTS + 1, MAX_SPLIT_PASSES / passes), machine.node_of_rank[ranks]
     axes = np.flatnonzero(np.array(ranks.shape) > 1).tolist()
     borders = {axis: nodes != np.roll(nodes, 1, axis) for axis in axes}
@@ -126,6 +126,11 @@ def _split_at_node_borders(grouping: Grouping, job: Job, machine: Machine) -> Gr
     return Grouping(cohort, stages, names)
 
 
+def _passes(job: Job) -> int:
+    """What it costs to simulate one pipeline."""
+    return 2 * job.units_per_pass * job.samples()[-1][0]
+
+
 def _and_others(what: str, first: int | np.integer, count: int | np.integer) -> str:
     return f"{what} {first}" + (f" +{count - 1:,}" if count > 1 else "")
 
@@ -139,16 +144,19 @@ def _replicas_in(class_of_replica: Ints, which: int) -> str:
 
 def _classes(job: Job, machine: Machine, devices: Devices, pipelines: Pipelines) -> Ints:
     """A class for each pipeline: by its worst link in every stage, and within limits by its nodes and its GPUs."""
-    limit = int(np.clip(MAX_COHORTS // job.layout.pp, MAX_SPEED_CLASSES, MAX_LINK_CLASSES))
+    limit = int(np.clip(MAX_COHORTS // job.layout.pp, FEWEST_CLASSES + 1, MOST_CLASSES))
     classes = np.zeros(pipelines.of_column[-1] + 1, dtype=np.int64)
     if machine.intact_network is not machine.network:
         health = link_health(machine.intact_network, machine.network)[machine.vertex_of_rank]
         damage = pipelines.worst(1 - health[pipelines.ranks]).round(9)
         classes = _worst_kept_apart(_alike(damage), damage.sum(axis=0), limit)
     classes = _refined(classes, _by_node_borders(machine, pipelines), limit)
-    if job.scenario.faults.slows_gpus:
-        classes = _refined(classes, _alike(pipelines.worst(devices.slowdown[pipelines.ranks])), MAX_SPEED_CLASSES)
-    return classes
+    if not job.scenario.faults.slows_gpus:
+        return classes
+    slowdown = pipelines.worst(devices.slowdown[pipelines.ranks])
+    room = min(max(MAX_SPEED_PASSES // _passes(job), FEWEST_CLASSES), limit) - classes.max()
+    slowest = _worst_kept_apart(_alike(slowdown), slowdown.max(axis=0), max(room, 1))
+    return _refined(classes, slowest, limit)
 
 
 def _refined(classes: Ints, further: Ints, limit: int) -> Ints:
@@ -169,7 +177,7 @@ def _by_node_borders(machine: Machine, pipelines: Pipelines) -> Ints:
 
 
 def _worst_kept_apart(classes: Ints, damage: Floats, limit: int) -> Ints:
-    """Past the limit the least damaged classes merge, and so wait for one another's links."""
+    """Past the limit the least damaged classes merge."""
     severity = np.zeros(classes.max() + 1)
     severity[classes] = damage
     place = np.argsort(np.argsort(-severity, kind="stable"))

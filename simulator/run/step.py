@@ -155,10 +155,9 @@ class StepSimulator:
     def _run(self, cast: _Cast, lanes: Lanes, record: bool) -> _Weighted:
         # Measured times are used as given.
         interference = 0.0 if isinstance(self.job.model, Measured) else cast.written.writer.timer.device["interference"]
-        return [
-            (cohorts.run(self._cohorts(programs, cast.wiring, len(cast.weights) > 1), lanes, interference, record), weight)
-            for programs, weight in zip(cast.written.programs, cast.weights, strict=True)
-        ]
+        samples = (self._cohorts(programs, cast.wiring, len(cast.weights) > 1) for programs in cast.written.programs)
+        outcomes = (cohorts.run(sample, lanes, interference, record) for sample in samples)
+        return list(zip(outcomes, cast.weights, strict=True))
 
     def _write(self, constants: Constants, speedups: _Speedups, counts: tuple[int, ...]) -> _Written:
         job = self.job

@@ -78,6 +78,8 @@ class Traffic:
         """Each kind of collective with the algorithm that it used, those that move most first."""
         rows: dict[tuple[Any, ...], dict[str, Any]] = {}
         for (collective, group_size, plans), runs in self.step.collectives:
+            if collective.op == "barrier":
+                continue
             row: dict[str, Any] = {
                 "traffic": TRAFFIC[collective.dimension],
                 "op": collective.op,

@@ -36,7 +36,7 @@ def bottlenecks(run: Run) -> list[dict[str, Any]]:
 
 
 def _is_spare(run: Run, what_if: dict[str, float]) -> bool:
-    """Whether the step would repeat itself exactly: only links that are never full change, and no collective's price."""
+    """Whether the step would repeat itself: only links that are never full change, and no collective's price does."""
     network = run.machine.network
     faster = network.tier_speedups(what_if)[network.tier] > 1
     if not faster.any() or run.scenario.training.offload_optimizer or run.traffic.full_seconds()[faster].any():

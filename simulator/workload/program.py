@@ -130,6 +130,9 @@ class ProgramWriter:
         yield Wait("reduce", "dp")
         if self._tied and stage in (0, self.job.layout.pp - 1):
             yield self._tied
+        if self.job.layout.tp > 1:
+            # Clipping needs the norm of all the gradients. Its few bytes are part of `step_s`, but not the wait.
+            yield Collective("tp", "barrier", 0.0)
         yield from optimizer_step(self.job, self.timer, blocks)
         if self.gathers_once and not self.gathers_beside_forward:
             yield from self.replicas.gather(tuple(blocks), bucketed=False)
