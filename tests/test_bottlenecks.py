@@ -65,6 +65,21 @@ def test_a_full_link_shared_with_another_job_is_half_this_job_s():
     assert uplink["when_full"]["share"] == pytest.approx(0.5)
 
 
+def test_every_saving_is_that_of_a_rerun_where_flows_collide():
+    changes = {
+        "placement": "random",
+        "fabric.routing": "ecmp",
+        "fabric.nodes_per_leaf": 2,
+        "fabric.oversubscription": 4,
+    }
+    scenario = load_scenario("llama70b_tp8_pp4_128xh100", {f"cluster.{key}": value for key, value in changes.items()})
+    result = simulate(scenario)
+    assert {row["saved_s"] == 0 for row in result.bottlenecks} == {True, False}
+    for row in result.bottlenecks:
+        again = simulate(scenario.set({"what_if": {row["resource"]: 2}}))
+        assert again.step_time_s == pytest.approx(result.step_time_s - row["saved_s"], rel=1e-9)
+
+
 @pytest.mark.parametrize("what_if", [{}, {"uplinks": 0.5}])
 def test_the_top_saving_is_what_halving_the_oversubscription_gives(what_if):
     result = simulate(two_leaves(16, {"what_if": what_if}))

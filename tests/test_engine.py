@@ -68,6 +68,11 @@ def test_compute_is_slowed_only_while_collectives_run_beside_it(shared, compute_
     assert outcome.end_s == pytest.approx(max(4, compute_s + 0.1 * beside_s))
 
 
+def test_traffic_does_not_slow_a_device_that_waits_for_its_host():
+    program = [Launch("reduce", (SUM,)), Compute("forward", 1, host_s=5), Wait("reduce", "dp")]
+    assert run([Cohort("only", program, {SUM: exchange(0, 4)})], lanes(1), interference=0.1).end_s == pytest.approx(5)
+
+
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_wait_can_leave_launches_pending(shared):
     program = [*[Launch("gather", (SUM,))] * 3, Wait("gather", "dp", pending=1)]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from ideal import BANDWIDTH, INSTANT, ideal_scenario
 
-from simulator import InputError, load_scenario
+from simulator import InputError, InputWarning, load_scenario, simulate
 from simulator.run.run import Run
 from simulator.topology.graphs import as_topology
 
@@ -205,6 +205,24 @@ def test_traffic_reroutes_and_bisection_follows(faults, share):
     assert run.bisection.bytes_per_s == pytest.approx(share * BANDWIDTH)
     assert run.step.time_s == pytest.approx(COMPUTE_S + ring_s(4, share * BANDWIDTH))
     assert (run.healthy_step_time_s or run.step.time_s) == pytest.approx(COMPUTE_S + ring_s(4, BANDWIDTH))
+
+
+def test_a_spine_that_a_small_fabric_lacks_draws_a_warning_and_leaves_the_other_faults():
+    healthy = load_scenario("llama70b_128xh100")
+    slow_nic = {"faults.degraded_links": [["nic3", "leaf3", 0.1]]}
+    with pytest.warns(InputWarning, match="spine0 has no effect: at this size"):
+        result = simulate(healthy.set(slow_nic | {"faults.failed_links": [["leaf0", "spine0"]]}))
+    assert result.step_time_s == step_s(healthy.set(slow_nic)) > step_s(healthy)
+    with pytest.raises(InputError, match="no 'spine99'"):
+        Run(healthy.set({"cluster.gpus": 512, "faults.failed_switches": "spine99"}))
+
+
+def test_slow_replicas_do_not_wait_for_the_collisions_of_the_others():
+    fabric = {"routing": "ecmp", "nodes_per_leaf": 2, "oversubscription": 8}
+    changes = {f"cluster.fabric.{key}": value for key, value in fabric.items()} | {"cluster.placement": "random"}
+    slow = {rank: 0.5 + rank / 200 for rank in (3, 20, 37, 54, 61)}
+    scenario = small_llama(changes | {"parallelism": {"pp": 4, "virtual_stages": 2}, "faults.slow_gpus": slow})
+    assert step_s(scenario) == pytest.approx(step_s(scenario.set({"simulation.detail": "rank"})), rel=0.01)
 
 
 def test_a_partition_names_who_is_cut_off():

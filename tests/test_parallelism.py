@@ -122,6 +122,11 @@ def test_the_groups_of_each_dimension_partition_the_ranks_in_any_order(order):
     assert list(neighbours) == list(range(len(neighbours)))
 
 
+def test_the_tensor_parallelism_of_experts_means_nothing_to_a_dense_model():
+    layout = parallel(tp=2, sharding="zero2")
+    assert shape_run(2, layout | parallel(expert_tp=1)).step.time_s == shape_run(2, layout).step.time_s
+
+
 def test_tensor_parallelism_across_nodes_is_slower_than_inside_them():
     inside = load_scenario("llama70b_tp8_pp4_128xh100", {"parallelism.tp_overlap": False})
     across = inside.set({"parallelism.order": ["pp", "dp", "tp"]})

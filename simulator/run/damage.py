@@ -1,6 +1,7 @@
 """Faults applied to a graph, and the GPUs that feel them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Container, Iterator
 from functools import cached_property
 
 import networkx as nx
@@ -15,26 +16,37 @@ from simulator.network.network import Network
 from simulator.scenario.faults import Faults
 
 Ends = tuple[str, str]
+_UPPER_SWITCH = re.compile(r"(spine|core)\d+")
 
 
-def damaged(graph: nx.Graph, faults: Faults) -> nx.Graph:
-    """The same graph, changed in place. A failed switch stays as a vertex without links."""
-    shares = list(_shares_left(_Finder(graph), faults))
+def unbuilt(faults: Faults, vertices: Container[str]) -> list[str]:
+    """The faults' switches that a generated tree would have only if it were larger, and so had more tiers."""
+    links = (name for row in (*faults.failed_links, *faults.degraded_links) for name in (row[0], row[1]))
+    named = dict.fromkeys((*links, *faults.failed_switches, *faults.degraded_switches))
+    tiers = {name: _UPPER_SWITCH.fullmatch(fold(name)) for name in named if "leaf0" in vertices}
+    return [name for name, tier in tiers.items() if tier and f"{tier[1]}0" not in vertices]
+
+
+def damaged(graph: nx.Graph, faults: Faults, spared: Collection[str]) -> nx.Graph:
+    """The same graph, changed in place, less the faults of the `spared`. A failed switch stays, without links."""
+    shares = list(_shares_left(_Finder(graph), faults, set(spared)))
     for ends, share in shares:
         graph.edges[ends]["bytes_per_s"] *= share
     graph.remove_edges_from(ends for ends, share in shares if not share)
     return graph
 
 
-def _shares_left(find: "_Finder", faults: Faults) -> Iterator[tuple[Ends, float]]:
-    for index, (a, b) in enumerate(faults.failed_links):
-        yield find.link(a, b, f"faults.failed_links.{index}"), 0.0
-    for index, (a, b, share) in enumerate(faults.degraded_links):
-        yield find.link(a, b, f"faults.degraded_links.{index}"), share
-    for index, name in enumerate(faults.failed_switches):
-        yield from ((ends, 0.0) for ends in find.links_of_switch(name, f"faults.failed_switches.{index}"))
-    for name, share in faults.degraded_switches.items():
-        yield from ((ends, share) for ends in find.links_of_switch(name, f"faults.degraded_switches.{name}"))
+def _shares_left(find: "_Finder", faults: Faults, spared: set[str]) -> Iterator[tuple[Ends, float]]:
+    links = [(f"failed_links.{index}", (a, b, 0.0)) for index, (a, b) in enumerate(faults.failed_links)]
+    links += [(f"degraded_links.{index}", row) for index, row in enumerate(faults.degraded_links)]
+    for key, (a, b, share) in links:
+        if spared.isdisjoint((a, b)):
+            yield find.link(a, b, f"faults.{key}"), share
+    switches = [(f"failed_switches.{index}", name, 0.0) for index, name in enumerate(faults.failed_switches)]
+    switches += [(f"degraded_switches.{name}", name, share) for name, share in faults.degraded_switches.items()]
+    for key, name, share in switches:
+        if name not in spared:
+            yield from ((ends, share) for ends in find.links_of_switch(name, f"faults.{key}"))
 
 
 class _Finder:
@@ -54,8 +66,6 @@ class _Finder:
             return self._folded[fold(name)]
         alike = [other for other in self.graph if fold(other)[:2] == fold(name)[:2]]
         fix = nearest_fix(name, (alike or list(self.graph))[:4096])
-        if not alike and "leaf0" in self.graph and fold(name).startswith(("spine", "core")):
-            fix = "At this size the fabric needs no such tier: add GPUs, or lower cluster.fabric.nodes_per_leaf."
         raise InputError(f"the graph has no '{name}'. {fix} `simulate topology --graphml` exports the names.", key)
 
     def link(self, first: str, second: str, key: str) -> Ends:

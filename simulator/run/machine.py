@@ -1,6 +1,7 @@
 """A cluster made ready to simulate: its network, its routes and where each rank sits."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache, partial
 
@@ -19,7 +20,7 @@ from simulator.network.flows import Route
 from simulator.network.network import Network
 from simulator.network.routing import Router
 from simulator.network.sharing import Sharing
-from simulator.run.damage import damaged
+from simulator.run.damage import damaged, unbuilt
 from simulator.run.garbage import NEVER, collecting_every
 from simulator.run.noise import Source, stream
 from simulator.run.other_job import other_job_route, share_nodes
@@ -59,7 +60,12 @@ class Machine:
 
     def graph(self) -> nx.Graph:
         """The graph with its faults, built anew: at scale it takes far more memory than its arrays."""
-        return damaged(self._intact_graph(), self._hardware.faults)
+        graph = self._intact_graph()
+        return damaged(graph, self._hardware.faults, self.unbuilt_switches(graph))
+
+    def unbuilt_switches(self, vertices: Container[str]) -> list[str]:
+        """Those that the faults name in a tier that this size does not need. A sweep's small points have such."""
+        return unbuilt(self._hardware.faults, vertices) if self.is_generated else []
 
     def _intact_graph(self) -> nx.Graph:
         if self._hardware.own_graph is not None:

@@ -34,9 +34,8 @@ def torus(graph: nx.Graph, ports: Ports, fabric: Fabric, link: Link) -> None:
 
 def _dragonfly_sizes(fabric: Fabric, ports_per_node: int) -> tuple[int, int]:
     """Nodes under a router, and routers in a group."""
-    return fabric.nodes_per_leaf or max(
-        fabric.radix // 4 // ports_per_node, 1
-    ), fabric.switches_per_group or fabric.radix // 2
+    nodes_per_router = fabric.nodes_per_leaf or max(fabric.radix // 4 // ports_per_node, 1)
+    return nodes_per_router, fabric.switches_per_group or fabric.radix // 2
 
 
 def check_dragonfly(fabric: Fabric, nodes: int, ports_per_node: int) -> None:

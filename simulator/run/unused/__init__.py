@@ -36,7 +36,13 @@ def unused_by_key(run: Run) -> dict[str, str]:
 def unused_hardware_keys(hardware: Hardware, machine: Machine) -> list[str]:
     """The sentences for a network that is studied without a job."""
     rules = [*hardware_rules(hardware, machine), *survey_rules(hardware, machine)]
-    return [*_sentences(hardware, rules).values(), *hardware.notes]
+    return [*_sentences(hardware, rules).values(), *hardware.notes, *_unbuilt_faults(hardware, machine)]
+
+
+def _unbuilt_faults(hardware: Hardware, machine: Machine) -> Iterator[str]:
+    if names := machine.unbuilt_switches(machine.network.index):
+        reason = "at this size the fabric needs no such tier. Add GPUs, or lower cluster.fabric.nodes_per_leaf"
+        yield _located(hardware.origin("faults"), f"faults: that of {', '.join(names[:8])} has no effect: {reason}.")
 
 
 def _sentences(given: Hardware, rules: Iterable[Rule]) -> dict[str, str]:
@@ -86,6 +92,7 @@ def cautions(run: Run) -> Iterator[str]:
     """Sentences on settings that do have an effect, but not the one that they seem to."""
     job, scenario = run.job, run.scenario
     yield from scenario.notes
+    yield from _unbuilt_faults(scenario, run.machine)
     ratios, tiers = scenario.cluster.fabric.oversubscription, run.machine.network.tier
     two_tiers = run.machine.is_generated and UPLINKS in tiers and CORE not in tiers
     key = "cluster.fabric.oversubscription"
