@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Container, Iterator
 from functools import cached_property
+from itertools import chain
 
 import networkx as nx
 import numpy as np
@@ -21,7 +22,7 @@ _UPPER_SWITCH = re.compile(r"(spine|core)\d+")
 
 def unbuilt(faults: Faults, vertices: Container[str]) -> list[str]:
     """The faults' switches that a generated tree would have only if it were larger, and so had more tiers."""
-    links = (name for row in (*faults.failed_links, *faults.degraded_links) for name in (row[0], row[1]))
+    links = chain(*faults.failed_links, *((a, b) for a, b, _ in faults.degraded_links))
     named = dict.fromkeys((*links, *faults.failed_switches, *faults.degraded_switches))
     tiers = {name: _UPPER_SWITCH.fullmatch(fold(name)) for name in named if "leaf0" in vertices}
     return [name for name, tier in tiers.items() if tier and f"{tier[1]}0" not in vertices]
