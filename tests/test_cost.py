@@ -110,6 +110,24 @@ def test_the_winner_changes_at_the_price_named(basis, price):
     assert cheapest["name"] == min(rows, key=lambda name: rows[name][f"{basis}_usd_per_million_tokens"])
 
 
+@pytest.mark.parametrize(("speed", "winner"), [(1, "pp 4"), (20, "pp 1")])
+def test_two_layouts_cross_where_the_gradients_take_as_long_as_the_bubble(speed, winner):
+    changes = {"training.overlap": False, "training.global_batch": 4, "model.boundary": "1 B", "what_if.nic": speed}
+    result = compare(ideal_scenario(4, changes), vary={"parallelism.pp": [1, 4]})
+    ring_s, bubble_s = 2 * 3 / 4 * 4.8e9 / 10e9, 3 * 0.18 / 4
+    crossover = result.to_dict()["crossover"]
+    assert result.to_dict()["fastest"]["name"] == winner
+    assert crossover["set"] == {"what_if.nic": pytest.approx(ring_s / bubble_s, rel=0.025)}
+    assert crossover["nic_bytes_per_s"] == pytest.approx(10e9 * ring_s / bubble_s, rel=0.025)
+    assert "They cross with links between nodes" in str(result)
+
+
+def test_layouts_that_never_cross_say_so_and_other_options_have_no_crossover():
+    scenario = ideal_scenario(4, {"training.global_batch": 4, "model.boundary": "1 B", "what_if.nic": 1000})
+    assert compare(scenario, vary={"parallelism.pp": [1, 4]}).to_dict()["crossover"]["factor"] is None
+    assert compare(scenario, vary={"training.overlap": [True, False]}).to_dict()["crossover"] is None
+
+
 def test_a_row_is_what_the_scenario_gives_alone(cli, tmp_path):
     out = tmp_path / "rows.csv"
     found = cli("compare", HEADLINE, "--vary", "cluster.gpus=64,128", "--budget", "1M", "--csv", out, "--json").json

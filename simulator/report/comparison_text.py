@@ -62,7 +62,7 @@ def _verdicts(data: Data) -> Iterator[str]:
         which = f"Only {next(iter(able))}" if able else "No option"
         yield f"{which} fits in memory and finishes. `--best-layout` looks for layouts that fit."
         return
-    yield f"Fastest: {_lead(data['fastest'], 'less time than', len(able))}."
+    yield f"Fastest: {_lead(data['fastest'], 'less time than', len(able))}.{_turn(data['crossover'])}"
     for basis, cheapest in data["cheapest"].items():
         if cheapest:
             turn = able[cheapest["name"]][f"break_even_{PRICES[basis]}"]
@@ -70,6 +70,16 @@ def _verdicts(data: Data) -> Iterator[str]:
             until = f" It loses above {dollars(turn)} {_PER[basis]}." if turns else ""
             lead = _lead(cheapest, "under", len(able))
             yield f"Cheapest per {data['unit'][:-1]}, {_HOW[basis].lower()}: {lead}.{until}"
+
+
+def _turn(crossover: Data | None) -> str:
+    if not crossover:
+        return ""
+    if not (factor := crossover["factor"]):
+        least, most = crossover["tried"]
+        return f" It leads with links between nodes from 1/{1 / least:g} to {most:g} times as fast."
+    rate = f" ({8 * nic / 1e9:,.0f} Gb/s a NIC)" if (nic := crossover["nic_bytes_per_s"]) else ""
+    return f" They cross with links between nodes {factor:g} times as fast{rate}."
 
 
 def _lead(winner: Data, than: str, options: int) -> str:

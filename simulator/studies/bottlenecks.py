@@ -1,15 +1,18 @@
 """What limits a step, as a measured counterfactual: double each resource and simulate again."""
 
+from functools import lru_cache
 from typing import Any
 
 from simulator.catalog.models import Measured
 from simulator.network.network import CORE
 from simulator.run.run import Run
+from simulator.run.step import Step
 from simulator.run.survey import bisection_of, describe_bisection
+from simulator.studies.turning import turning_factor
 
 TOLERANCE = 0.01
 # The links are tried at up to 2**_OCTAVES times their speed, and down to its inverse. The fastest stands for unlimited.
-_OCTAVES, _HALVINGS = 12.0, 10
+_OCTAVES, _HALVINGS, _RESOLUTION = 12.0, 10, 1.02
 
 
 def resources_used(run: Run) -> list[str]:
@@ -68,24 +71,21 @@ def least_bisection(run: Run, tolerance: float = TOLERANCE) -> dict[str, Any] | 
     """
     if not (resources := bisection_resources(run)):
         return None
-    low, high = -_OCTAVES, _OCTAVES
-    unlimited = enough = run.simulator.step(dict.fromkeys(resources, 2**high))
-    factor = 2**high
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        tried = float(f"{2**middle:.3g}")
-        step = run.step if tried == 1 else run.simulator.step(dict.fromkeys(resources, tried))
-        if step.time_s < unlimited.time_s * (1 + tolerance):
-            high, enough, factor = middle, step, tried
-        else:
-            low = middle
+
+    @lru_cache(maxsize=2)
+    def scaled(factor: float) -> Step:
+        return run.step if factor == 1 else run.simulator.step(dict.fromkeys(resources, factor))
+
+    unlimited_s = scaled(2**_OCTAVES).time_s
+    factor = turning_factor(lambda f: scaled(f).time_s < unlimited_s * (1 + tolerance), -_OCTAVES, _OCTAVES, _HALVINGS)
+    enough = scaled(factor)
     what_if: dict[str, float] = dict(run.scenario.what_if.items())
     return describe_bisection(bisection_of(run.machine, enough.capacities)) | {
         "tolerance": tolerance,
         "resources": resources,
         "factor": factor,
-        "less_may_do": low == -_OCTAVES,
+        "less_may_do": factor < _RESOLUTION * 2**-_OCTAVES,
         "step_time_s": enough.time_s,
-        "unlimited_step_time_s": unlimited.time_s,
+        "unlimited_step_time_s": unlimited_s,
         "set": {f"what_if.{resource}": factor * what_if.get(resource, 1.0) for resource in resources},
     }

@@ -8,6 +8,7 @@ from simulator.run.run import Run
 from simulator.run.survey import describe_bisection
 from simulator.scenario.scenario import Scenario
 from simulator.studies.cost import PRICES, cost
+from simulator.studies.crossover import crossover
 from simulator.studies.goodput import expected_stretch, expected_time_s
 from simulator.studies.link_study import sent_per_gpu
 from simulator.studies.points import LAYOUT_TIE, Row, work_unit
@@ -37,13 +38,15 @@ def comparison(options: Mapping[str, Run | InputError], budget_usd: float | None
             to_beat, own = next((usd for usd, other in ranked if other is not row), None), row[f"{basis}_{per_million}"]
             row[f"break_even_{PRICES[basis]}"] = _break_even(runs[row["name"]], to_beat, basis, per_million)
             row[f"{basis}_{unit}_in_budget"] = 1e6 * budget_usd / own if budget_usd and own else None
+    fastest = _winner(_ranked(able, [1 / (row[rate] * row["goodput"]) for row in able]))
     return {
         "unit": unit,
         "budget_usd": budget_usd,
         "same_network": len({_network(run.scenario) for run in runs.values()}) == 1,
         "same_model": len({row["model"] for row in able}) <= 1,
         "same_device": len({(row["accelerator"], *(row[price] for price in PRICES.values())) for row in able}) <= 1,
-        "fastest": _winner(_ranked(able, [1 / (row[rate] * row["goodput"]) for row in able])),
+        "fastest": fastest,
+        "crossover": crossover(runs[fastest["name"]], runs[fastest["runner_up"]]) if fastest else None,
         "cheapest": {basis: _winner(ranked) for basis, ranked in cheapest.items()},
         "rows": rows,
     }
