@@ -125,7 +125,13 @@ def test_two_layouts_cross_where_the_gradients_take_as_long_as_the_bubble(speed,
 def test_layouts_that_never_cross_say_so_and_other_options_have_no_crossover():
     scenario = ideal_scenario(4, {"training.global_batch": 4, "model.boundary": "1 B", "what_if.nic": 1000})
     assert compare(scenario, vary={"parallelism.pp": [1, 4]}).to_dict()["crossover"]["factor"] is None
-    assert compare(scenario, vary={"training.overlap": [True, False]}).to_dict()["crossover"] is None
+    assert compare(ideal_scenario(4), vary={"training.overlap": [True, False]}).to_dict()["crossover"] is None
+
+
+def test_a_key_draws_a_warning_only_if_no_option_needs_it(cli):
+    one_leaf = ["compare", "llama70b_128xh100", "--vary"]
+    assert "oversubscription has no effect" in cli(*one_leaf, "cluster.fabric.oversubscription=1,4").err
+    assert not cli(*one_leaf, "cluster.gpus=128,512", "--set", "cluster.fabric.oversubscription=4").err
 
 
 def test_a_row_is_what_the_scenario_gives_alone(cli, tmp_path):

@@ -12,7 +12,7 @@ from simulator.api.results import Tabulated
 from simulator.api.searches import point_query
 from simulator.errors import InputError, InputWarning
 from simulator.run.run import Run
-from simulator.run.unused import unused_keys
+from simulator.run.unused import unused_in_all
 from simulator.scenario.planning import read_dollars
 from simulator.scenario.scenario import Scenario
 from simulator.studies.comparison import comparison
@@ -48,7 +48,7 @@ def compare(
         runs = run_options(options, query, workers, update)
     if not (able := [run for run in runs.values() if isinstance(run, Run)]):
         raise next(error for error in runs.values() if isinstance(error, InputError))
-    for sentence in dict.fromkeys(sentence for run in able for sentence in unused_keys(run)):
+    for sentence in unused_in_all(able):
         warnings.warn(sentence, InputWarning, stacklevel=2)
     data = comparison(runs, budget_usd)
     return Comparison(data, {name: run.scenario for name, run in runs.items() if isinstance(run, Run)})

@@ -1,7 +1,6 @@
 """Keys that were given but have no effect where they stand."""
 
-from collections.abc import Iterable, Iterator
-from functools import reduce
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,18 @@ MOST_TOKENS_IN_A_STEP = 2**30
 def unused_keys(run: Run) -> list[str]:
     """A sentence for each key of the scenario that changes nothing, or less than it seems to."""
     return [*unused_by_key(run).values(), *cautions(run)]
+
+
+def unused_in_all(runs: Sequence[Run]) -> list[str]:
+    """The same for several runs, less each key that does matter to another that was given it in the same place."""
+    unused = [(run.scenario, unused_by_key(run)) for run in runs]
+
+    def matters(key: str, given: Hardware) -> bool:
+        others = (other for other, idle in unused if key not in idle and other.origin(key) == given.origin(key))
+        return any(_value(other, key) == _value(given, key) for other in others)
+
+    sentences = [sentence for given, idle in unused for key, sentence in idle.items() if not matters(key, given)]
+    return list(dict.fromkeys([*sentences, *(sentence for run in runs for sentence in cautions(run))]))
 
 
 def unused_by_key(run: Run) -> dict[str, str]:
@@ -85,7 +96,10 @@ def _is_as_shipped(given: Hardware, key: str, origin: Origin) -> bool:
 
 
 def _value(given: Hardware, key: str) -> Any:
-    return reduce(getattr, key.split("."), given)
+    value: Any = given
+    for name in key.split("."):
+        value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+    return value
 
 
 def cautions(run: Run) -> Iterator[str]:
