@@ -81,13 +81,14 @@ class Split:
 
     @cached_property
     def _fullest_stages(self) -> dict[int, int]:
-        """For each number of virtual stages. Any stage gives a floor, and this one the highest."""
-        (_, layers, head), stages = self._job.blocks, self.degrees.pp
+        """For each number of virtual stages. Any stage gives a floor, and this one, with its slow GPUs, the highest."""
+        (_, layers, head), stages, slowdowns = self._job.blocks, self.degrees.pp, self._quick_paces.slowdowns
         head_layers = sum(block.model_flops for block in head) / (layers[-1].model_flops or 1)
         found = {}
         for count, spans in self._spans.items():
             sizes = [sum(span.stop - span.start for span in spans[stage::stages]) for stage in range(stages)]
-            found[count] = max(range(stages), key=lambda s: (sizes[s] + head_layers * (s == stages - 1), s))
+            work = [(size + head_layers * (s == stages - 1)) * slowdowns[s] for s, size in enumerate(sizes)]
+            found[count] = max(range(stages), key=lambda s: (work[s], s))
         return found
 
     def _stage_work(self, virtual_stages: int, micro_batch: int, recompute: str) -> Work:

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from simulator.errors import InputError
@@ -15,6 +16,8 @@ from simulator.workload.job import Job
 from simulator.workload.memory import memory
 
 MEMORY, UNRUNNABLE = "memory", "unrunnable"
+# The last floor runs the whole step, so like the simulations it has a limit.
+MAX_UNCONTENDED = 600
 
 
 class Branch(NamedTuple):
@@ -37,6 +40,7 @@ class Tree:
     ) -> None:
         self.space, self._cutoff_s, self._runnable = space, cutoff_s, runnable
         self._shared, self._recomputes = Shared(space), space.recomputes
+        self._uncontended_left = MAX_UNCONTENDED
         self.rejected: Counter[str] = Counter()
         self.splits: dict[Choice, Split] = {}
         self.impossible: list[InputError] = []
@@ -109,8 +113,12 @@ class Tree:
             self.rejected[UNRUNNABLE] += branch.layouts
 
     def _uncontended(self, branch: Branch) -> Iterator[Branch]:
-        simulator = StepSimulator(self.space.job(branch.choice), self.space.machine)
-        yield Branch(simulator.uncontended_s(), branch.choice, 1, None)
+        floor_s = branch.floor_s
+        self._uncontended_left -= 1
+        if self._uncontended_left >= 0:
+            with suppress(InputError):  # the layout's simulation will report it
+                floor_s = StepSimulator(self.space.job(branch.choice), self.space.machine).uncontended_s()
+        yield Branch(floor_s, branch.choice, 1, None)
 
     def _with_recomputation(self, choice: Choice, least: str) -> list[Choice]:
         return [choice._replace(recompute=name) for name in self._recomputes[self._recomputes.index(least) :]]
