@@ -119,8 +119,14 @@ OTHERS = [
     Case("Every rank in detail, 128 GPUs", f"{PIPELINED} {sets(simulation__detail='rank')}"),
     Case("Links in depth, 16,384 GPUs", f"{LLAMA_405B} --links --csv links.csv"),
     Case("Topology and its plot, 131,072 GPUs", "topology dgx_h100_infiniband --gpus 131072 --plot t.png"),
+    Case("Search, DeepSeek-V3 on 2,048 GPUs", f"search {DEEPSEEK}"),
+    Case(
+        "Search, 175B with two slow GPUs", f"search gpt3_175b_1024xa100 {sets(faults__slow_gpus={17: 0.7, 500: 0.8})}"
+    ),
+    Case("Sweep with the best layouts, 64 to 4,096 GPUs", f"sweep {HEADLINE} --best-layout --gpus 64,256,1024,4096"),
     Case("Sweep with a plot", f"sweep {HEADLINE} --gpus 32,64,128,256,512 --plot s.png"),
     Case("Compare two", f"compare {HEADLINE} {PIPELINED}"),
+    Case("Compare two layouts, with their crossover", f"compare {DEEPSEEK} --vary parallelism.ep=32,64"),
     Case("Import 2,048 nodes", f"{IMPORT} again.yaml"),
     Case("Calibrate to a log", "calibrate all_reduce.log -o profile.yaml"),
     Case("List", "list"),

@@ -128,6 +128,14 @@ def test_layouts_that_never_cross_say_so_and_other_options_have_no_crossover():
     assert compare(ideal_scenario(4), vary={"training.overlap": [True, False]}).to_dict()["crossover"] is None
 
 
+def test_a_layout_that_wins_by_its_goodput_alone_has_no_crossover():
+    scenario = ideal_scenario(4, {"training.overlap": False, "training.global_batch": 4})
+    failing = {"parallelism.pp": 4, "model.boundary": "1 B", "communication": None, "reliability.node_mtbf": "20 min"}
+    data = compare(scenario.set({"name": "steady"}), scenario.set(failing)).to_dict()
+    assert data["fastest"]["name"] == "steady" and data["rows"][0]["step_time_s"] > data["rows"][1]["step_time_s"]
+    assert data["crossover"] is None
+
+
 def test_a_key_draws_a_warning_only_if_no_option_needs_it(cli):
     one_leaf = ["compare", "llama70b_128xh100", "--vary"]
     assert "oversubscription has no effect" in cli(*one_leaf, "cluster.fabric.oversubscription=1,4").err

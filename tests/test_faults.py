@@ -213,6 +213,11 @@ def test_a_spine_that_a_small_fabric_lacks_draws_a_warning_and_leaves_the_other_
     with pytest.warns(InputWarning, match="spine0 has no effect: at this size"):
         result = simulate(healthy.set(slow_nic | {"faults.failed_links": [["leaf0", "spine0"]]}))
     assert result.step_time_s == step_s(healthy.set(slow_nic)) > step_s(healthy)
+    assert step_s(one_node := healthy.set({"cluster.gpus": 8})) == step_s(
+        one_node.set({"faults.failed_switches": "leaf0"})
+    )
+    with pytest.raises(InputError, match="no 'laef0'"):
+        Run(healthy.set({"faults.failed_links": [["laef0", "spine0"]]}))
     with pytest.raises(InputError, match="no 'spine99'"):
         Run(healthy.set({"cluster.gpus": 512, "faults.failed_switches": "spine99"}))
 

@@ -200,8 +200,8 @@ def test_text_that_looks_like_something_else_is_written_and_read_back_as_text(te
 
 
 def test_plain_values_are_read_as_people_mean_them():
-    written = "[1e12, 1.5E-3, -.5, 1_024, 0x1F, 010, 4:1, no, True, ~, 2024-01-01, -.inf]"
-    meant = [1e12, 0.0015, -0.5, 1024, 31, "010", "4:1", "no", True, None, "2024-01-01", -math.inf]
+    written = "[1e12, 1.5E-3, -.5, 1_024, 0x1F, 0o17, 010, 4:1, no, True, ~, 2024-01-01, -.inf]"
+    meant = [1e12, 0.0015, -0.5, 1024, 31, 15, "010", "4:1", "no", True, None, "2024-01-01", -math.inf]
     assert from_yaml(written, None)[0] == meant
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from simulator import InputError, load_scenario, search, simulate
 from simulator.report.words import set_flags
+from simulator.run import step
 from simulator.run.run import Run
 from simulator.studies.search import layouts
 from simulator.studies.search.space import Space, read_pins
@@ -212,6 +213,12 @@ def test_a_layout_that_fails_loses_no_other_and_ctrl_c_keeps_the_rows(monkeypatc
         found = search(small())
     assert len(found.rows) == 2 and found.interrupted
     assert found.to_dict()["failures"] == ["MemoryError"]
+
+
+def test_a_layout_over_a_limit_loses_no_other(monkeypatch):
+    monkeypatch.setattr(step, "MAX_INSTRUCTIONS", 40)
+    found = search(small(), top=20).to_dict()
+    assert found["rows"] and "over the limit" in found["failures"][0]
 
 
 def test_runs_on_keeps_to_what_the_framework_can_express():

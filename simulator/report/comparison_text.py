@@ -76,8 +76,7 @@ def _turn(crossover: Data | None) -> str:
     if not crossover:
         return ""
     if not (factor := crossover["factor"]):
-        least, most = crossover["tried"]
-        return f" It leads with links between nodes from 1/{1 / least:g} to {most:g} times as fast."
+        return f" It leads at each doubling and halving of the links between nodes, up to {crossover['furthest']}-fold."
     rate = f" ({8 * nic / 1e9:,.0f} Gb/s a NIC)" if (nic := crossover["nic_bytes_per_s"]) else ""
     return f" They cross with links between nodes {factor:g} times as fast{rate}."
 

@@ -17,14 +17,14 @@ from simulator.network.network import Network
 from simulator.scenario.faults import Faults
 
 Ends = tuple[str, str]
-_UPPER_SWITCH = re.compile(r"(spine|core)\d+")
+_TREE_SWITCH = re.compile(r"(leaf|spine|core)\d+")
 
 
 def unbuilt(faults: Faults, vertices: Container[str]) -> list[str]:
     """The faults' switches that a generated tree would have only if it were larger, and so had more tiers."""
     links = chain(*faults.failed_links, *((a, b) for a, b, _ in faults.degraded_links))
     named = dict.fromkeys((*links, *faults.failed_switches, *faults.degraded_switches))
-    tiers = {name: _UPPER_SWITCH.fullmatch(fold(name)) for name in named if "leaf0" in vertices}
+    tiers = {name: _TREE_SWITCH.fullmatch(fold(name)) for name in named}
     return [name for name, tier in tiers.items() if tier and f"{tier[1]}0" not in vertices]
 
 
@@ -41,7 +41,8 @@ def _shares_left(find: "_Finder", faults: Faults, spared: set[str]) -> Iterator[
     links = [(f"failed_links.{index}", (a, b, 0.0)) for index, (a, b) in enumerate(faults.failed_links)]
     links += [(f"degraded_links.{index}", row) for index, row in enumerate(faults.degraded_links)]
     for key, (a, b, share) in links:
-        if spared.isdisjoint((a, b)):
+        ends = [find.vertex(end, f"faults.{key}") for end in (a, b) if end not in spared]
+        if len(ends) == 2:
             yield find.link(a, b, f"faults.{key}"), share
     switches = [(f"failed_switches.{index}", name, 0.0) for index, name in enumerate(faults.failed_switches)]
     switches += [(f"degraded_switches.{name}", name, share) for name, share in faults.degraded_switches.items()]

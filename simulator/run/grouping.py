@@ -22,7 +22,7 @@ from simulator.workload.job import Job
 MAX_DETAILED_RANKS = 1024
 # Merged classes follow their slowest GPU, which loses little, and wait for their worst links, which can lose much.
 # So classes of links are kept up to the most, and classes of speed past the fewest only in a short step.
-FEWEST_CLASSES, MOST_CLASSES = 3, 16
+FEWEST_SPEED_CLASSES, FEWEST_LINK_CLASSES, MOST_CLASSES = 3, 4, 16
 MAX_SPEED_PASSES = 4_000
 MAX_COHORTS = 128
 # Cohorts are split by node borders while a step stays within this many passes, some tenths of a second.
@@ -144,7 +144,7 @@ def _replicas_in(class_of_replica: Ints, which: int) -> str:
 
 def _classes(job: Job, machine: Machine, devices: Devices, pipelines: Pipelines) -> Ints:
     """A class for each pipeline: by its worst link in every stage, and within limits by its nodes and its GPUs."""
-    limit = int(np.clip(MAX_COHORTS // job.layout.pp, FEWEST_CLASSES + 1, MOST_CLASSES))
+    limit = int(np.clip(MAX_COHORTS // job.layout.pp, FEWEST_LINK_CLASSES, MOST_CLASSES))
     classes = np.zeros(pipelines.of_column[-1] + 1, dtype=np.int64)
     if machine.intact_network is not machine.network:
         health = link_health(machine.intact_network, machine.network)[machine.vertex_of_rank]
@@ -154,7 +154,7 @@ def _classes(job: Job, machine: Machine, devices: Devices, pipelines: Pipelines)
     if not job.scenario.faults.slows_gpus:
         return classes
     slowdown = pipelines.worst(devices.slowdown[pipelines.ranks])
-    room = min(max(MAX_SPEED_PASSES // _passes(job), FEWEST_CLASSES), limit) - classes.max()
+    room = min(max(MAX_SPEED_PASSES // _passes(job), FEWEST_SPEED_CLASSES), limit) - classes.max()
     slowest = _worst_kept_apart(_alike(slowdown), slowdown.max(axis=0), max(room, 1))
     return _refined(classes, slowest, limit)
 
@@ -176,9 +176,9 @@ def _by_node_borders(machine: Machine, pipelines: Pipelines) -> Ints:
     return relabel(hash_totals(pipelines.of_column, mix(by_replica), pipelines.of_column[-1] + 1))
 
 
-def _worst_kept_apart(classes: Ints, damage: Floats, limit: int) -> Ints:
-    """Past the limit the least damaged classes merge."""
+def _worst_kept_apart(classes: Ints, harm: Floats, limit: int) -> Ints:
+    """Past the limit the least harmed classes merge."""
     severity = np.zeros(classes.max() + 1)
-    severity[classes] = damage
+    severity[classes] = harm
     place = np.argsort(np.argsort(-severity, kind="stable"))
     return relabel(place.clip(max=limit - 1)[classes])

@@ -65,7 +65,8 @@ class Machine:
 
     def unbuilt_switches(self, vertices: Container[str]) -> list[str]:
         """Those that the faults name in a tier that this size does not need. A sweep's small points have such."""
-        return unbuilt(self._hardware.faults, vertices) if self.is_generated else []
+        is_tree = self.is_generated and self._hardware.cluster.fabric.kind in ("fat-tree", "rail-only")
+        return unbuilt(self._hardware.faults, vertices) if is_tree else []
 
     def _intact_graph(self) -> nx.Graph:
         if self._hardware.own_graph is not None:

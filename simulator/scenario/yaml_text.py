@@ -16,7 +16,7 @@ TAG = "tag:yaml.org,2002:"
 _SCALARS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "null": ("~|null|Null|NULL|", lambda text: None),
     "bool": ("true|True|TRUE|false|False|FALSE", lambda text: {"true": True, "false": False}[text.lower()]),
-    "int": ("[-+]?(0|[1-9][0-9_]*|0x[0-9a-fA-F]+)", lambda text: int(text.replace("_", ""), 0)),
+    "int": ("[-+]?(0|[1-9][0-9_]*|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)", lambda text: int(text.replace("_", ""), 0)),
     "float": (
         r"[-+]?(([0-9][0-9_]*+\.[0-9_]*+|\.[0-9]+|[0-9][0-9_]*+(?=[eE]))([eE][-+]?[0-9]+)?|\.(?i:inf|nan))",
         lambda text: float(re.sub(r"_|\.(?=[iInN])", "", text)),

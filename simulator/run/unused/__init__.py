@@ -53,7 +53,7 @@ def unused_hardware_keys(hardware: Hardware, machine: Machine) -> list[str]:
 def _unbuilt_faults(hardware: Hardware, machine: Machine) -> Iterator[str]:
     if names := machine.unbuilt_switches(machine.network.index):
         reason = "at this size the fabric needs no such tier. Add GPUs, or lower cluster.fabric.nodes_per_leaf"
-        yield _located(hardware.origin("faults"), f"faults: that of {', '.join(names[:8])} has no effect: {reason}.")
+        yield _located(hardware.origin("faults"), f"a fault at {' or '.join(names[:8])} has no effect: {reason}.")
 
 
 def _sentences(given: Hardware, rules: Iterable[Rule]) -> dict[str, str]:

@@ -13,7 +13,8 @@ from simulator.studies.validation.collective_runs import collective_predictor
 from simulator.studies.validation.scorecard import LARGE_BYTES
 from simulator.studies.validation.tables import shipped_rows
 
-REACH = 10
+# Of 10, 5 and 2.5, this best balances the systems in the fit against those left out of it.
+REACH = 5
 
 MEANINGS = {
     "efficiency": "Share of the line rate that a long ring moves as payload.",
