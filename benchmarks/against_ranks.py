@@ -58,7 +58,7 @@ def draw_scenario(rng: random.Random, faults: Faults) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--layouts", type=int, default=100, help="for each kind of fault")
     options = parser.parse_args()
     rng = random.Random(options.seed)

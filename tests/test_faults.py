@@ -230,6 +230,13 @@ def test_slow_replicas_do_not_wait_for_the_collisions_of_the_others():
     assert step_s(scenario) == pytest.approx(step_s(scenario.set({"simulation.detail": "rank"})), rel=0.01)
 
 
+def test_no_rank_starts_its_gradients_before_a_slow_gpu_of_its_tensor_parallel_group():
+    changes = {"parallelism.tp": 2, "training.overlap": False, "faults.slow_gpus": {1: 0.5}, "cluster.gpus": 16}
+    spans = Run(small_llama(changes | {"simulation.detail": "rank"})).spans
+    slow_end_s = max(span.end_s for span in spans if span.cohort == 1 and span.activity == "backward")
+    assert min(span.start_s for span in spans if span.cohort == 0 and span.activity == "dp") >= slow_end_s
+
+
 def test_a_partition_names_who_is_cut_off():
     with pytest.raises(InputError, match=r"faults.*disconnected.*gpu2, gpu3"):
         on_two_spines({"failed_switches": ["Spine-A"], "failed_links": [["Leaf1", "Spine-B"]]})

@@ -36,6 +36,8 @@ class Grouping:
     cohort_of_rank: Ints
     stages: Ints
     names: list[str]
+    parts_replicas: bool = False
+    """Whether the ranks of one stage of a pipeline may be in different cohorts."""
 
 
 class Pipelines:
@@ -83,7 +85,7 @@ def group_ranks(job: Job, machine: Machine, devices: Devices, pipelines: Pipelin
     stage_of_rank[layout.ranks] = np.arange(layout.pp).reshape(-1, 1, 1, 1)
     if job.scenario.simulation.detail == "rank":
         check_detail(job)
-        return Grouping(np.arange(layout.gpus), stage_of_rank, [f"rank {rank}" for rank in range(layout.gpus)])
+        return Grouping(np.arange(layout.gpus), stage_of_rank, [f"rank {rank}" for rank in range(layout.gpus)], True)
     class_of_rank = np.empty(layout.gpus, dtype=np.int64)
     class_of_rank[pipelines.ranks] = _classes(job, machine, devices, pipelines)[pipelines.of_column]
     classes = class_of_rank.max() + 1
@@ -123,7 +125,7 @@ def _split_at_node_borders(grouping: Grouping, job: Job, machine: Machine) -> Gr
     _, first, sizes = np.unique(cohort, return_index=True, return_counts=True)
     stages = grouping.stages[grouping.cohort_of_rank[first]]
     names = [f"stage {s}, {_and_others('rank', rank, n)}" for s, rank, n in zip(stages, first, sizes, strict=True)]
-    return Grouping(cohort, stages, names)
+    return Grouping(cohort, stages, names, True)
 
 
 def _passes(job: Job) -> int:

@@ -161,7 +161,8 @@ class StepSimulator:
 
     def _write(self, constants: Constants, speedups: _Speedups, counts: tuple[int, ...]) -> _Written:
         job = self.job
-        writer = ProgramWriter(job, Timer(job.accelerator, job.training, constants, dict(speedups)))
+        timer = Timer(job.accelerator, job.training, constants, dict(speedups))
+        writer = ProgramWriter(job, timer, barriers=self.grouping.parts_replicas)
         programs = [[writer.program(stage, count) for stage in range(job.layout.pp)] for count in counts]
         return _Written(writer, programs, [collectives_in(chain(*each)) for each in zip(*programs, strict=True)])
 

@@ -26,8 +26,8 @@ class PassWriter:
     become one with `repeats`. That keeps each one's latency, and keeps events from growing with the layers.
     """
 
-    def __init__(self, job: Job, timer: Timer) -> None:
-        self.job, self.timer = job, timer
+    def __init__(self, job: Job, timer: Timer, barriers: bool = False) -> None:
+        self.job, self.timer, self._barriers = job, timer, barriers
         self.straggling = 0.0 if isinstance(job.model, Measured) else timer.straggling(job.layout.gpus)
         self.write = cache(self._write)
         self.cost = cache(self._cost)
@@ -66,6 +66,11 @@ class PassWriter:
         # Each collective is a launch for the host too.
         host_s = cost.host_s and cost.host_s + calls.total() * self.timer.collective_launch_s
         yield Compute(activity, max(left_s, 0.0), host_s)
+        if self._barriers:
+            # The collectives really lie between the layers, so no rank gets ahead of its groups.
+            yield from (
+                Collective(dimension, "barrier", 0.0) for dimension in dict.fromkeys(c.dimension for c in calls)
+            )
 
     def _hidden_share(self, call: Call) -> float:
         if call.beside is None or not self.job.training.overlap:

@@ -21,9 +21,10 @@ class ProgramWriter:
     such as gathering updated weights or loading batches ahead, belongs to the step that it runs beside.
     """
 
-    def __init__(self, job: Job, timer: Timer) -> None:
-        self.job, self.timer = job, timer
-        self.passes, self.replicas = PassWriter(job, timer), DataParallel(job)
+    def __init__(self, job: Job, timer: Timer, barriers: bool = False) -> None:
+        """`barriers` hold the ranks of a replica in step, where they do not run as one."""
+        self.job, self.timer, self._barriers = job, timer, barriers
+        self.passes, self.replicas = PassWriter(job, timer, barriers), DataParallel(job)
         self.overlap, framework = job.training.overlap, job.training.framework
         layout = job.layout
         replicated = max(layout.size("replica"), layout.size("expert_replica")) > 1
@@ -130,7 +131,7 @@ class ProgramWriter:
         yield Wait("reduce", "dp")
         if self._tied and stage in (0, self.job.layout.pp - 1):
             yield self._tied
-        if self.job.layout.tp > 1:
+        if self._barriers and self.job.layout.tp > 1:
             # Clipping needs the norm of all the gradients. Its few bytes are part of `step_s`, but not the wait.
             yield Collective("tp", "barrier", 0.0)
         yield from optimizer_step(self.job, self.timer, blocks)
