@@ -13,6 +13,7 @@ from simulator.run.run import Run
 from simulator.scenario.references import shipped_files
 from simulator.scenario.scenario import load_hardware
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*the graph gives the wiring")
 UNOVERLAPPED = {"training.overlap": False}
 H100S = {"topology": "dgx_h100_infiniband"}
 

@@ -55,6 +55,7 @@ def test_faults_are_reported_against_the_healthy_step():
     assert sum(faulty["breakdown_s"].values()) == pytest.approx(faulty["step_time_s"])
 
 
+@pytest.mark.filterwarnings("ignore:.*the graph gives the wiring")
 @pytest.mark.parametrize(("asked", "used"), [(8, 4), (2, 2)])
 def test_a_graph_of_another_size_draws_a_warning(asked, used):
     with pytest.warns(InputWarning, match=f"cluster.gpus is {asked}, but the graph has 4 accelerators"):
