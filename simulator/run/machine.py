@@ -54,9 +54,7 @@ class Machine:
 
     @property
     def is_generated(self) -> bool:
-        """Whether the wiring comes from `node` and `fabric`, and not from a user's graph or cables."""
-        cluster = self._hardware.cluster
-        return cluster.graph is None and not cluster.fabric.cables and self._hardware.own_graph is None
+        return self._hardware.is_generated
 
     def graph(self) -> nx.Graph:
         """The graph with its faults, built anew: at scale it takes far more memory than its arrays."""

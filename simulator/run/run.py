@@ -28,8 +28,7 @@ MAX_RECORDED_PASSES = 200_000
 def _refuse_early(scenario: Scenario) -> None:
     """A large graph takes seconds to build, so a mistake in the job is looked for first."""
     cluster = scenario.cluster
-    generated = cluster.graph is None and not cluster.fabric.cables and scenario.own_graph is None
-    if generated and cluster.gpus and cluster.gpus > MAX_DETAILED_RANKS:
+    if scenario.is_generated and cluster.gpus and cluster.gpus > MAX_DETAILED_RANKS:
         job = Job(scenario, np.arange(cluster.gpus) // cluster.node.gpus)
         check_detail(job)
         Devices(job)

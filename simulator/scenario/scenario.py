@@ -105,6 +105,16 @@ class Hardware(Section, frozen=True):
         """A graph given in Python, which takes the place of the cluster's wiring here and in every changed copy."""
         return self._own_graph
 
+    @property
+    def is_on_graph(self) -> bool:
+        """Whether a user's graph, from a file or from Python, gives the wiring."""
+        return self.cluster.graph is not None or self.own_graph is not None
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether the wiring comes from `node` and `fabric`, and not from a user's graph or cables."""
+        return not (self.is_on_graph or self.cluster.fabric.cables)
+
     def wired_as(self, graph: "nx.Graph | None") -> Self:
         """A copy with that `own_graph`, which `topology.graphs.as_topology` has checked and nothing will change."""
         copy = self.model_copy()

@@ -18,14 +18,10 @@ def divisors(total: int, most: float = math.inf) -> list[int]:
     return sorted(d for d in {*small, *(total // d for d in small)} if d <= most)
 
 
-def _is_on_graph(scenario: Scenario) -> bool:
-    return scenario.cluster.graph is not None or scenario.own_graph is not None
-
-
 def own_gpus(scenario: Scenario) -> int:
     """How many GPUs the scenario's job has."""
     cluster = scenario.cluster
-    return generated_gpus(cluster) if cluster.gpus or not _is_on_graph(scenario) else machine_for(scenario).gpus
+    return generated_gpus(cluster) if cluster.gpus or not scenario.is_on_graph else machine_for(scenario).gpus
 
 
 def own_batch(scenario: Scenario, gpus: int) -> int:
@@ -37,7 +33,7 @@ def own_batch(scenario: Scenario, gpus: int) -> int:
 def regridded(scenario: Scenario, gpus: int) -> dict[str, Any]:
     """A torus or mesh of another size keeps its number of axes, and takes the squarest shape that holds it."""
     cluster, shape = scenario.cluster, scenario.cluster.fabric.shape
-    if not shape or _is_on_graph(scenario) or cluster.fabric.kind not in ("torus", "mesh"):
+    if not shape or scenario.is_on_graph or cluster.fabric.kind not in ("torus", "mesh"):
         return {}
     if gpus in (cluster.gpus, math.prod(shape) * cluster.node.gpus):
         return {}

@@ -62,8 +62,7 @@ def _nodes_are_alike(hardware: Hardware, machine: Machine) -> bool:
 
 
 def _given_wiring_rules(hardware: Hardware, machine: Machine) -> Iterator[Rule]:
-    cluster, cables = hardware.cluster, hardware.cluster.fabric.cables
-    from_graph = cluster.graph is not None or hardware.own_graph is not None
+    from_graph, cables = hardware.is_on_graph, hardware.cluster.fabric.cables
     reason = "the graph gives the wiring"
     yield from_graph, reason, _FABRIC, f"link {_WIRING} hosts other_hosts switches cables"
     yield from_graph, reason, _NODE, "interconnect link nics scale_up pcie sockets gpus_per_switch peer_to_peer"
