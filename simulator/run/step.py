@@ -144,8 +144,7 @@ class StepSimulator:
         return [binding.plans for binding in self._cast(what_if, self._constants, None).wiring.bindings.values()]
 
     def _cast(self, what_if: Mapping[str, float], constants: Constants, micro_batches: int | None) -> _Cast:
-        speedups: dict[str, float] = dict(self.job.scenario.what_if.items())
-        speedups |= {resource: factor * speedups.get(resource, 1.0) for resource, factor in what_if.items()}
+        speedups = self.job.scenario.speedups(what_if)
         counts, weights = zip(*([(micro_batches, 1.0)] if micro_batches else self._pacing.samples()), strict=True)
         self._check_size(counts[-1])
         written = self._written(constants, _among(speedups, _OF_PROGRAMS), counts)

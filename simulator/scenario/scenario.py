@@ -100,6 +100,16 @@ class Hardware(Section, frozen=True):
         written = self._written if self._written.data else Document().set(self._given())
         return self.build(written, earlier | dict(changes)).wired_as(self.own_graph)
 
+    def speedups(self, factors: Mapping[str, float]) -> dict[str, float]:
+        """`what_if`, with those resources made faster again by those factors."""
+        own: dict[str, float] = dict(self.what_if.items())
+        return own | {resource: factor * own.get(resource, 1) for resource, factor in factors.items()}
+
+    def changes_to_speed_up(self, factors: Mapping[str, float]) -> dict[str, float]:
+        """What to `set` for those `speedups`."""
+        speedups = self.speedups(factors)
+        return {f"what_if.{resource}": speedups[resource] for resource in factors}
+
     @property
     def own_graph(self) -> "nx.Graph | None":
         """A graph given in Python, which takes the place of the cluster's wiring here and in every changed copy."""

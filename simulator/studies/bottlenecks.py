@@ -53,11 +53,15 @@ def core_follows_uplinks(run: Run) -> bool:
     return bool((network.tier == CORE).any() and network.tier_speedups({"uplinks": 2.0})[CORE] > 1)
 
 
+def between_switches(run: Run) -> tuple[str, ...]:
+    """The resources that together speed up each link between switches once."""
+    return ("uplinks", "fabric") if core_follows_uplinks(run) else ("uplinks", "core", "fabric")
+
+
 def bisection_resources(run: Run) -> list[str]:
     """The outermost tiers of links that the step uses: those that one would thin out to save on the bisection."""
     used = run.traffic.tiers_used()
-    between_switches = ("uplinks", "fabric") if core_follows_uplinks(run) else ("uplinks", "core", "fabric")
-    for tiers in (between_switches, ("nic",), ("scale_up", "pcie")):
+    for tiers in (between_switches(run), ("nic",), ("scale_up", "pcie")):
         if chosen := [tier for tier in tiers if tier in used]:
             return chosen
     return []
@@ -79,7 +83,6 @@ def least_bisection(run: Run, tolerance: float = TOLERANCE) -> dict[str, Any] | 
     unlimited_s = scaled(2**_OCTAVES).time_s
     factor = turning_factor(lambda f: scaled(f).time_s < unlimited_s * (1 + tolerance), -_OCTAVES, _OCTAVES, _HALVINGS)
     enough = scaled(factor)
-    what_if: dict[str, float] = dict(run.scenario.what_if.items())
     return describe_bisection(bisection_of(run.machine, enough.capacities)) | {
         "tolerance": tolerance,
         "resources": resources,
@@ -87,5 +90,5 @@ def least_bisection(run: Run, tolerance: float = TOLERANCE) -> dict[str, Any] | 
         "less_may_do": factor < _RESOLUTION * 2**-_OCTAVES,
         "step_time_s": enough.time_s,
         "unlimited_step_time_s": unlimited_s,
-        "set": {f"what_if.{resource}": factor * what_if.get(resource, 1.0) for resource in resources},
+        "set": run.scenario.changes_to_speed_up(dict.fromkeys(resources, factor)),
     }

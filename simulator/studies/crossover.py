@@ -6,7 +6,7 @@ import numpy as np
 
 from simulator.network.network import NIC_TIER
 from simulator.run.run import Run
-from simulator.studies.bottlenecks import core_follows_uplinks
+from simulator.studies.bottlenecks import between_switches
 from simulator.studies.turning import turning_factor
 
 # The links are doubled and halved up to this many times, and the doubling in which the lead turns is then bisected.
@@ -32,8 +32,7 @@ def crossover(winner: Run, runner_up: Run) -> dict[str, Any] | None:
     found: dict[str, Any] = {"factor": None, "furthest": 2**_OCTAVES, "nic_bytes_per_s": None, "set": None}
     if turning := next((ends for ends in doublings if turned(2.0 ** ends[1])), None):
         found["factor"] = factor = turning_factor(turned, *turning, _HALVINGS)
-        what_if: dict[str, float] = dict(winner.scenario.what_if.items())
-        found["set"] = {f"what_if.{tier}": factor * what_if.get(tier, 1.0) for tier in tiers}
+        found["set"] = winner.scenario.changes_to_speed_up(dict.fromkeys(tiers, factor))
         if len(nics := np.flatnonzero(winner.machine.network.tier == NIC_TIER)):
             found["nic_bytes_per_s"] = factor * float(np.median(winner.step.capacities.line_rate(nics)))
     return found
@@ -41,7 +40,7 @@ def crossover(winner: Run, runner_up: Run) -> dict[str, Any] | None:
 
 def _tiers_between_nodes(*runs: Run) -> list[str]:
     """The resources that speed up every link between nodes that the runs use."""
-    tiers = ("nic", "uplinks", "fabric") if core_follows_uplinks(runs[0]) else ("nic", "uplinks", "core", "fabric")
+    tiers = ("nic", *between_switches(runs[0]))
     return [tier for tier in tiers if any(tier in run.traffic.tiers_used() for run in runs)]
 
 

@@ -13,13 +13,12 @@ from simulator.workload.layout import TRAFFIC
 def study_links(loads: LinkLoads, bottlenecks: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Each tier's load beside what doubling it saves, the hottest links, the cut, and the bisection that is enough."""
     saved_s = {row["resource"]: row["saved_s"] for row in bottlenecks}
-    what_if = loads.run.scenario.what_if
     return {
         "tiers": [
             row
             | {
                 "saved_s": saved_s.get(row["tier"], 0.0),
-                "set": {f"what_if.{row['tier']}": 2 * what_if.get(row["tier"], 1)},
+                "set": loads.run.scenario.changes_to_speed_up({row["tier"]: 2}),
             }
             for row in loads.tiers()
         ],
