@@ -1,12 +1,12 @@
 """What limits a step, as a measured counterfactual: double each resource and simulate again."""
 
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from simulator.catalog.models import Measured
+from simulator.network.capacity import Capacities
 from simulator.network.network import CORE
 from simulator.run.run import Run
-from simulator.run.step import Step
 from simulator.run.survey import bisection_of, describe_bisection
 from simulator.studies.turning import turning_factor
 
@@ -76,19 +76,20 @@ def least_bisection(run: Run, tolerance: float = TOLERANCE) -> dict[str, Any] | 
     if not (resources := bisection_resources(run)):
         return None
 
-    @lru_cache(maxsize=2)
-    def scaled(factor: float) -> Step:
-        return run.step if factor == 1 else run.simulator.step(dict.fromkeys(resources, factor))
+    @cache
+    def scaled(factor: float) -> tuple[float, Capacities]:
+        step = run.step if factor == 1 else run.simulator.step(dict.fromkeys(resources, factor))
+        return step.time_s, step.capacities
 
-    unlimited_s = scaled(2**_OCTAVES).time_s
-    factor = turning_factor(lambda f: scaled(f).time_s < unlimited_s * (1 + tolerance), -_OCTAVES, _OCTAVES, _HALVINGS)
-    enough = scaled(factor)
-    return describe_bisection(bisection_of(run.machine, enough.capacities)) | {
+    unlimited_s, _ = scaled(2**_OCTAVES)
+    factor = turning_factor(lambda f: scaled(f)[0] < unlimited_s * (1 + tolerance), -_OCTAVES, _OCTAVES, _HALVINGS)
+    enough_s, capacities = scaled(factor)
+    return describe_bisection(bisection_of(run.machine, capacities)) | {
         "tolerance": tolerance,
         "resources": resources,
         "factor": factor,
         "less_may_do": factor < _RESOLUTION * 2**-_OCTAVES,
-        "step_time_s": enough.time_s,
+        "step_time_s": enough_s,
         "unlimited_step_time_s": unlimited_s,
         "set": run.scenario.changes_to_speed_up(dict.fromkeys(resources, factor)),
     }
