@@ -93,7 +93,7 @@ def _megatron_obstacles(job: Job, model: Transformer) -> Iterator[str]:
         yield f"tp must divide the {model.key_heads} key heads or be a multiple of them"
     if not _follows(layout, Layout.order) and not _follows(layout, _PIPELINE_FIRST):
         yield "it has no flag for this order of ranks"
-    elif not _follows(layout, Layout.order) and layout.ep * _expert_tp(job) != layout.tp * layout.cp:
+    elif not _follows(layout, Layout.order) and layout.ep * layout.expert_tp != layout.tp * layout.cp:
         yield "with pp before dp, the ranks of tp x cp must be those of ep x expert_tp"
     if _cp_method(job) == "all-to-all" and math.ceil(model.key_heads / layout.tp) % layout.cp:
         yield f"all-to-all context parallelism needs tp x cp to divide the {model.key_heads} key heads"
@@ -117,11 +117,6 @@ def _megatron_expert_obstacles(job: Job, model: Transformer) -> Iterator[str]:
         yield "`ep_overlap` rules out full recomputation, and a pipeline without virtual stages"
 
 
-def _expert_tp(job: Job) -> int:
-    """Megatron lays out ranks for experts even in a dense model."""
-    return job.layout.expert_tp if getattr(job.model, "experts", 0) else job.layout.tp
-
-
 def _megatron_settings(job: Job) -> Iterator[str]:
     layout, training = job.layout, job.training
     yield f"--tensor-model-parallel-size {layout.tp}"
@@ -136,7 +131,7 @@ def _megatron_settings(job: Job) -> Iterator[str]:
         f"--context-parallel-size {layout.cp}": layout.cp > 1,
         "--cp-comm-type a2a": _cp_method(job) == "all-to-all",
         f"--expert-model-parallel-size {layout.ep}": layout.ep > 1,
-        f"--expert-tensor-parallel-size {layout.expert_tp}": _expert_tp(job) != layout.tp,
+        f"--expert-tensor-parallel-size {layout.expert_tp}": layout.expert_tp != layout.tp,
         # By default it gathers every token to every expert-parallel rank, and runs the experts one by one.
         "--moe-token-dispatcher-type alltoall": layout.ep > 1,
         "--moe-grouped-gemm": getattr(job.model, "experts", 0) > layout.ep,
