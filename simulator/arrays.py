@@ -17,8 +17,8 @@ def runs(counts: Ints) -> tuple[Ints, Ints]:
     >>> [part.tolist() for part in runs(np.array([2, 0, 1]))]
     [[0, 0, 2], [0, 1, 0]]
     """
-    run = np.repeat(np.arange(len(counts)), counts)
-    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+    run = np.arange(len(counts)).repeat(counts)
+    return run, np.arange(len(run)) - (counts.cumsum() - counts)[run]
 
 
 def place_among_equals(labels: Ints) -> Ints:

@@ -16,6 +16,7 @@ import typer
 from simulator.cli import commands
 from simulator.errors import InputError, InputWarning
 from simulator.files import is_present
+from simulator.run.garbage import SELDOM
 
 COMMANDS = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
 
@@ -84,7 +85,7 @@ def main() -> None:
     """The `simulate` command."""
     # Nothing here gains from BLAS threads or from collecting garbage often, and both slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(500_000)
+    gc.set_threshold(SELDOM)
     # A batch system ends a job with this signal. Leaving by an exception removes draft files and stops the workers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):

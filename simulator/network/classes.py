@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from simulator.arrays import Bools, Floats, Ints, distinct, fingerprint, mix, present
+from simulator.arrays import Bools, Floats, Ints, distinct, fingerprint, mix, present, runs
 from simulator.network.fairness import FULL
 from simulator.network.flows import Route
 from simulator.network.network import Network
@@ -69,15 +69,14 @@ class LinkClasses:
 
     def entries_on(self, links: Ints) -> tuple[Ints, Ints]:
         """Every entry of `uses` on those classes, each with the place of its class in `links`."""
-        order, counts, ends = self._by_link
-        counts = counts[links]
-        place = np.arange(len(links)).repeat(counts)
-        return order[np.arange(len(place)) + (ends[links] - counts.cumsum())[place]], place
+        order, counts, starts = self._by_link
+        place, offset = runs(counts[links])
+        return order[starts[links][place] + offset], place
 
     @cached_property
     def _by_link(self) -> tuple[Ints, Ints, Ints]:
         counts = np.bincount(self.uses.link)
-        return np.argsort(self.uses.link, kind="stable"), counts, counts.cumsum()
+        return np.argsort(self.uses.link, kind="stable"), counts, counts.cumsum() - counts
 
 
 def _fillable(network: Network, routes: Sequence[Route]) -> Bools:
