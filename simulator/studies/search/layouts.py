@@ -83,7 +83,7 @@ class LayoutSearch:
             if not self._pending:
                 return
             scenarios = [self.scenario.set(self.space.settings(leaf.choice)) for leaf in self._pending]
-            simulating_s -= time.process_time()
+            started_s = time.process_time()
             for finished in sorted(workers.each_finished(_simulate, scenarios), key=lambda each: each.index):
                 leaf = self._pending[0]
                 if len(self.rows) + len(self.failures) == MAX_SIMULATIONS:
@@ -95,7 +95,8 @@ class LayoutSearch:
                         self.failures.append(reason(finished.error))
                 del self._pending[0]
             progress(len(self.rows), len(self.rows) + self._hopeful_leaves())
-            if (simulating_s := simulating_s + time.process_time()) > ALONE_S:
+            simulating_s += time.process_time() - started_s
+            if simulating_s > ALONE_S:
                 workers.use_all_cores()
 
     def _keep(self, leaf: Branch, row: Row) -> None:
